@@ -1,0 +1,15 @@
+/* The bell: a descriptor that any thread writes to, to end an executor's sleep in the kernel. */
+#ifndef WL_BELL_H
+#define WL_BELL_H
+
+#include <errno.h>
+#include <stdint.h>
+#include <unistd.h>
+
+/* Eight bytes suit an eventfd and a pipe alike. A full one is ringing already. */
+static inline void wl_bell_ring(int bell) {
+    const uint64_t one = 1;
+    while (write(bell, &one, sizeof one) < 0 && errno == EINTR) {}
+}
+
+#endif

@@ -1,0 +1,94 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "poller.h"
+
+#include <errno.h>
+
+#ifdef __linux__
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441 /* The same on every architecture, for headers older than 5.11. */
+#endif
+
+enum { THE_BELL = -1 };
+
+int wl_epoll_open(int *bell) {
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll < 0) return -1;
+    /* Edge-triggered, so that each write is an event and the counter never needs reading. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = THE_BELL};
+    *bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (*bell >= 0 && epoll_ctl(epoll, EPOLL_CTL_ADD, *bell, &event) == 0) return epoll;
+    int cause = errno;
+    if (*bell >= 0) close(*bell);
+    close(epoll);
+    errno = cause;
+    return -1;
+}
+
+int wl_epoll_watch(int epoll, int fd, int before, int after) {
+    struct epoll_event event = {
+        .events = (after & WL_READABLE ? EPOLLIN : 0) | (after & WL_WRITABLE ? EPOLLOUT : 0) |
+                  (after & WL_ONCE ? EPOLLONESHOT : 0),
+        .data.fd = fd,
+    };
+    /* An empty mask would still report hang-ups, for ever. Failure means it was closed first. */
+    if (!after) {
+        epoll_ctl(epoll, EPOLL_CTL_DEL, fd, &event);
+        return 0;
+    }
+    if (epoll_ctl(epoll, before ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event) == 0) return 0;
+    if (errno != (before ? ENOENT : EEXIST)) return -1;
+    return epoll_ctl(epoll, before ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event);
+}
+
+static int wait_for(int epoll, struct epoll_event *found, double seconds) {
+    static atomic_bool only_milliseconds; /* Before Linux 5.11, and in some sandboxes. */
+    if (seconds <= 0) return epoll_wait(epoll, found, WL_MOST_EVENTS, 0);
+    int64_t nanoseconds = (int64_t)(seconds * 1e9) + 1;
+    if (!atomic_load_explicit(&only_milliseconds, memory_order_relaxed)) {
+        struct { int64_t seconds, nanoseconds; } limit = {nanoseconds / 1000000000,
+                                                          nanoseconds % 1000000000};
+        int count = (int)syscall(SYS_epoll_pwait2, epoll, found, WL_MOST_EVENTS, &limit, NULL, 0);
+        if (count >= 0 || (errno != ENOSYS && errno != EPERM)) return count;
+        atomic_store_explicit(&only_milliseconds, true, memory_order_relaxed);
+    }
+    return epoll_wait(epoll, found, WL_MOST_EVENTS, (int)((nanoseconds + 999999) / 1000000));
+}
+
+int wl_epoll_wait(int epoll, wl_event *events, double seconds) {
+    struct epoll_event found[WL_MOST_EVENTS];
+    int count = wait_for(epoll, found, seconds), kept = 0;
+    if (count < 0) return errno == EINTR ? 0 : -1;
+    for (int i = 0; i < count; i++) {
+        if (found[i].data.fd == THE_BELL) continue;
+        /* A pipe's end comes as HUP alone, and a broken one as ERR alone: tell both sides. */
+        uint32_t flags = found[i].events;
+        events[kept].fd = found[i].data.fd;
+        events[kept++].ready = (flags & ~(uint32_t)EPOLLOUT ? WL_READABLE : 0) |
+                               (flags & ~(uint32_t)EPOLLIN ? WL_WRITABLE : 0);
+    }
+    return kept;
+}
+
+#else
+
+static int unsupported(void) {
+    errno = ENOSYS;
+    return -1;
+}
+
+int wl_epoll_open(int *bell) { return unsupported(); }
+int wl_epoll_watch(int epoll, int fd, int before, int after) { return unsupported(); }
+int wl_epoll_wait(int epoll, wl_event *events, double seconds) { return unsupported(); }
+
+#endif

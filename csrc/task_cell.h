@@ -1,0 +1,81 @@
+/* The task cell: the few bytes of a task that its wakers point at.
+ *
+ * It holds no Python reference. That is why a task's waker needs no GIL, may outlive the
+ * executor, and keeps no result alive. `entry.owner` is a borrowed pointer to the task, which
+ * only the polling thread follows, and only until the state is DONE.
+ */
+#ifndef WL_TASK_CELL_H
+#define WL_TASK_CELL_H
+
+#include <stdlib.h>
+
+#include "home.h"
+#include "task_state.h"
+#include "wakeloop.h"
+
+typedef struct wl_cell {
+    wl_entry entry;
+    wl_state state;
+    wl_home *home;
+} wl_cell;
+
+/* The vtable of every task's waker, whose `data` is the cell. */
+extern const wl_waker_vtable wl_task_vtable;
+
+/* A tracer sees each call through that vtable, on the calling thread, just before it acts. */
+typedef enum { WL_SLOT_CLONE, WL_SLOT_WAKE, WL_SLOT_WAKE_BY_REF, WL_SLOT_DROP } wl_slot;
+typedef void (*wl_cell_observer)(wl_cell *cell, wl_slot slot);
+void wl_cell_observe(wl_cell_observer observer);
+
+/* Carry out what a transition asked for. */
+static inline void wl_cell_act(wl_cell *cell, wl_action action) {
+    if (action == WL_SUBMIT) {
+        if (cell->home->submit(cell->home, &cell->entry)) return;
+        action = wl_state_discard(&cell->state);
+    }
+    if (action == WL_FREE) {
+        wl_home_release(cell->home);
+        free(cell);
+    }
+}
+
+/* `state` is WL_SCHEDULED for a task that will be submitted, or WL_RUNNING for an eager one. */
+static inline wl_cell *wl_cell_new(wl_home *home, const wl_entry_kind *kind, void *task,
+                                   uint64_t state) {
+    wl_cell *cell = malloc(sizeof *cell);
+    if (!cell) return NULL;
+    cell->entry = (wl_entry){.kind = kind, .owner = task};
+    atomic_init(&cell->state, state);
+    cell->home = home;
+    wl_home_hold(home);
+    return cell;
+}
+
+/* Whether to poll the task. If not, the cell may be gone. */
+static inline bool wl_cell_start(wl_cell *cell) {
+    wl_action action = wl_state_start(&cell->state);
+    wl_cell_act(cell, action);
+    return action == WL_POLL;
+}
+
+/* False for a lost wake. After true the cell is no longer the caller's. */
+static inline bool wl_cell_park(wl_cell *cell, bool watched) {
+    wl_action action = wl_state_park(&cell->state, watched);
+    wl_cell_act(cell, action);
+    return action != WL_LOST;
+}
+
+static inline void wl_cell_finish(wl_cell *cell) {
+    wl_cell_act(cell, wl_state_finish(&cell->state));
+}
+
+static inline void wl_cell_discard(wl_entry *entry) {
+    wl_cell *cell = (wl_cell *)entry;
+    wl_cell_act(cell, wl_state_discard(&cell->state));
+}
+
+static inline uint64_t wl_cell_peek(wl_cell *cell) {
+    return wl_state_peek(&cell->state);
+}
+
+#endif

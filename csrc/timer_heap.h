@@ -1,0 +1,102 @@
+/* Timers by deadline: a four-way min-heap whose members know their place in it.
+ *
+ * So a cancelled timer leaves at once, in O(log n), and equal deadlines keep their order.
+ * Not thread-safe.
+ */
+#ifndef WL_TIMER_HEAP_H
+#define WL_TIMER_HEAP_H
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "wakeloop.h"
+
+typedef struct wl_timer {
+    size_t place;   /* Its index plus one, or zero when it is not in a heap. */
+    uint64_t order; /* Breaks ties. */
+    wl_waker waker; /* What it wakes, unless... */
+    void *callback; /* ...it has this to queue instead. */
+} wl_timer;
+
+/* The deadline is here and not in the timer, so that comparing follows no pointer. */
+typedef struct wl_heap_slot {
+    double deadline;
+    wl_timer *timer;
+} wl_heap_slot;
+
+typedef struct wl_heap {
+    wl_heap_slot *slots;
+    size_t count, capacity;
+    uint64_t pushed;
+} wl_heap;
+
+enum { WL_HEAP_WAYS = 4, WL_HEAP_SMALLEST = 64 };
+
+static inline bool wl_heap_before(wl_heap_slot a, wl_heap_slot b) {
+    if (a.deadline != b.deadline) return a.deadline < b.deadline;
+    return a.timer->order < b.timer->order;
+}
+
+static inline void wl_heap_put(wl_heap *heap, size_t index, wl_heap_slot slot) {
+    heap->slots[index] = slot;
+    slot.timer->place = index + 1;
+}
+
+/* Fill the hole at `index` with `slot`, moving it up or down to where it belongs. */
+static inline void wl_heap_settle(wl_heap *heap, size_t index, wl_heap_slot slot) {
+    while (index) {
+        size_t parent = (index - 1) / WL_HEAP_WAYS;
+        if (!wl_heap_before(slot, heap->slots[parent])) break;
+        wl_heap_put(heap, index, heap->slots[parent]);
+        index = parent;
+    }
+    for (size_t first; (first = index * WL_HEAP_WAYS + 1) < heap->count;) {
+        size_t least = first;
+        for (size_t child = first + 1; child < first + WL_HEAP_WAYS && child < heap->count; child++)
+            if (wl_heap_before(heap->slots[child], heap->slots[least])) least = child;
+        if (!wl_heap_before(heap->slots[least], slot)) break;
+        wl_heap_put(heap, index, heap->slots[least]);
+        index = least;
+    }
+    wl_heap_put(heap, index, slot);
+}
+
+static inline bool wl_heap_resize(wl_heap *heap, size_t capacity) {
+    wl_heap_slot *slots = realloc(heap->slots, capacity * sizeof *slots);
+    if (!slots) return false;
+    heap->slots = slots;
+    heap->capacity = capacity;
+    return true;
+}
+
+/* False when out of memory. */
+static inline bool wl_heap_push(wl_heap *heap, wl_timer *timer, double deadline) {
+    if (heap->count == heap->capacity &&
+        !wl_heap_resize(heap, heap->capacity ? heap->capacity * 2 : WL_HEAP_SMALLEST))
+        return false;
+    timer->order = heap->pushed++;
+    wl_heap_settle(heap, heap->count++, (wl_heap_slot){deadline, timer});
+    return true;
+}
+
+static inline void wl_heap_remove(wl_heap *heap, wl_timer *timer) {
+    size_t index = timer->place - 1;
+    timer->place = 0;
+    if (index != --heap->count) wl_heap_settle(heap, index, heap->slots[heap->count]);
+    if (heap->capacity > WL_HEAP_SMALLEST && heap->count < heap->capacity / 8)
+        wl_heap_resize(heap, heap->capacity / 2);
+}
+
+/* The same clock as Python's time.monotonic(), rounded in the same way. */
+static inline double wl_monotonic(void) {
+    struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_UPTIME_RAW, &now);
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (double)((int64_t)now.tv_sec * 1000000000 + now.tv_nsec) / 1e9;
+}
+
+#endif

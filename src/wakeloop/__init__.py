@@ -1,0 +1,43 @@
+"""Rust's async model for Python: a Future is polled, and a Waker has it polled again."""
+
+from wakeloop import net
+from wakeloop.aio import new_event_loop
+from wakeloop.blocking import spawn_blocking
+from wakeloop.core.basics import pending, poll_fn, ready, yield_now
+from wakeloop.core.coroutine import CoroutineState, into_future
+from wakeloop.core.future import Future, LostWakeError
+from wakeloop.core.poll import PENDING, Poll, Ready
+from wakeloop.core.sleep import now, sleep, sleep_until
+from wakeloop.core.task import Task, spawn, spawn_local
+from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
+from wakeloop.runtime import Executor, run
+
+__all__ = [
+    "PENDING",
+    "AtomicWaker",
+    "Context",
+    "CoroutineState",
+    "Executor",
+    "Future",
+    "LostWakeError",
+    "Poll",
+    "RawWaker",
+    "RawWakerVTable",
+    "Ready",
+    "Task",
+    "Waker",
+    "into_future",
+    "net",
+    "new_event_loop",
+    "now",
+    "pending",
+    "poll_fn",
+    "ready",
+    "run",
+    "sleep",
+    "sleep_until",
+    "spawn",
+    "spawn_blocking",
+    "spawn_local",
+    "yield_now",
+]

@@ -1,0 +1,46 @@
+"""What can be awaited, where a coroutine has stopped, and the errors for everything else."""
+
+import inspect
+from collections.abc import Awaitable, Iterator
+from types import FrameType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def require_awaitable(candidate: object, caller: str) -> None:
+    """Raise a TypeError that guesses at the mistake, unless `candidate` can be awaited."""
+    if inspect.isawaitable(candidate):
+        return
+    name = getattr(candidate, "__name__", "it")
+    if inspect.iscoroutinefunction(candidate):
+        hint = f"call it first: {caller}({name}())"
+    elif inspect.isasyncgen(candidate) or inspect.isasyncgenfunction(candidate):
+        hint = "an async generator is read with `async for`, inside a coroutine"
+    elif isinstance(candidate, type) and hasattr(candidate, "__await__"):
+        hint = f"make an instance first: {caller}({name}())"
+    elif callable(candidate):
+        hint = "call an async function first, or give a blocking one to spawn_blocking()"
+    else:
+        hint = "pass what an `async def` function returns"
+    raise TypeError(f"{caller}() needs a coroutine or a Future, not {candidate!r}: {hint}")
+
+
+def discard(awaitable: object) -> None:
+    """Close a coroutine that is being refused, so that no "never awaited" warning follows."""
+    if (
+        inspect.iscoroutine(awaitable)
+        and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED
+    ):
+        awaitable.close()
+
+
+async def wait_for(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+def await_chain(coroutine: Any) -> Iterator[FrameType]:
+    """The frames of a suspended coroutine and of those it awaits, outermost first."""
+    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
+        yield frame
+        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)

@@ -1,0 +1,95 @@
+/* The corners of CPython's C API that Cython does not reach, evened out over its versions. */
+#ifndef WL_CAPI_H
+#define WL_CAPI_H
+
+#include <Python.h>
+
+#ifdef Py_GIL_DISABLED
+#define WL_FREE_THREADED 1
+#else
+#define WL_FREE_THREADED 0
+#endif
+
+/* Taking the GIL once this is true would end or hang the calling thread. */
+static inline int wl_python_is_ending(void) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return Py_IsFinalizing() || !Py_IsInitialized();
+#else
+    return _Py_IsFinalizing() || !Py_IsInitialized();
+#endif
+}
+
+/* Catch the exception in flight, with no `except` block to add a frame or become its context. */
+static inline PyObject *wl_take_error(void) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return PyErr_GetRaisedException();
+#else
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return error;
+#endif
+}
+
+static inline void wl_set_error(PyObject *error) {
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+}
+
+/* `coroutine.throw(error)`, answering as PyIter_Send does. */
+static inline PySendResult wl_throw(PyObject *coroutine, PyObject *error, PyObject **out) {
+    *out = PyObject_CallMethod(coroutine, "throw", "(O)", error);
+    if (*out) return PYGEN_NEXT;
+    if (!PyErr_ExceptionMatches(PyExc_StopIteration)) return PYGEN_ERROR;
+    PyObject *stop = wl_take_error();
+    *out = PyObject_GetAttrString(stop, "value");
+    Py_DECREF(stop);
+    return *out ? PYGEN_RETURN : PYGEN_ERROR;
+}
+
+/* Return `value` from an iterator. Calling StopIteration(value) would cost twice as much. */
+static inline void wl_set_stop_iteration(PyObject *value) {
+    PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
+    PyStopIterationObject *stop = (PyStopIterationObject *)type->tp_alloc(type, 0);
+    if (!stop) return;
+    stop->value = Py_NewRef(value);
+    stop->args = PyTuple_New(0);
+#if PY_VERSION_HEX >= 0x030C0000
+    PyErr_SetRaisedException((PyObject *)stop);
+#else
+    PyErr_Restore(Py_NewRef(type), (PyObject *)stop, NULL);
+#endif
+}
+
+static inline PyObject *wl_next_by_sending(PyObject *self) {
+    PyObject *out = NULL;
+    PySendResult status = Py_TYPE(self)->tp_as_async->am_send(self, Py_None, &out);
+    if (status != PYGEN_RETURN) return out;
+    if (out != Py_None) wl_set_stop_iteration(out);
+    Py_DECREF(out);
+    return NULL;
+}
+
+/* Make `send` what runs when a coroutine resumes an iterator of this type, which must define
+ * __await__. Cython's own __next__ would build a traceback for every value it returns. */
+static inline void wl_install_send(PyObject *type, sendfunc send) {
+    ((PyTypeObject *)type)->tp_as_async->am_send = send;
+    ((PyTypeObject *)type)->tp_iternext = wl_next_by_sending;
+}
+
+/* Let the collector see references that only C structures hold. Returns the old function. */
+static inline traverseproc wl_install_traverse(PyObject *type, traverseproc traverse) {
+    traverseproc fields = ((PyTypeObject *)type)->tp_traverse;
+    ((PyTypeObject *)type)->tp_traverse = traverse;
+    return fields;
+}
+
+/* Give instances a __dict__ that is made on first use. Cython's is made with each object. */
+static inline void wl_install_dict(PyObject *type, Py_ssize_t offset) {
+    ((PyTypeObject *)type)->tp_dictoffset = offset;
+    PyType_Modified((PyTypeObject *)type);
+}
+
+#endif

@@ -1,0 +1,43 @@
+# CPython's C API, where Cython's own declarations lack it, and the helpers in capi.h.
+
+from cpython.object cimport PyObject, traverseproc
+
+
+cdef extern from "Python.h":
+    ctypedef enum PySendResult:
+        PYGEN_RETURN
+        PYGEN_ERROR
+        PYGEN_NEXT
+
+    ctypedef PySendResult (*sendfunc)(PyObject* self, PyObject* value, PyObject** out) noexcept
+
+    PySendResult PyIter_Send(object iterator, object value, PyObject** out)
+    bint PyCoro_CheckExact(object candidate)
+
+    bint PyContext_CheckExact(object candidate)
+    object PyContext_CopyCurrent()
+    int PyContext_Enter(object context)
+    int PyContext_Exit(object context)
+
+    int Py_EnterRecursiveCall(const char* where) except -1
+    void Py_LeaveRecursiveCall()
+
+    PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+    PyObject** PySequence_Fast_ITEMS(object sequence)
+    object PyObject_GenericGetDict(object instance, void* unused)
+    void PyErr_WriteUnraisable(object culprit)
+
+
+cdef extern from "capi.h":
+    const bint FREE_THREADED "WL_FREE_THREADED"
+
+    bint python_is_ending "wl_python_is_ending" () nogil
+    object take_error "wl_take_error" ()
+    void set_error "wl_set_error" (object error)
+    PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
+    void install_send "wl_install_send" (object cls, sendfunc send)
+    traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
+    void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
+
+    # Take over a reference that C code owns.
+    object steal "(PyObject*)" (void* reference)

@@ -1,0 +1,1 @@
+cdef object as_coroutine(object awaitable, str caller)

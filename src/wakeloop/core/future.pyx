@@ -1,0 +1,339 @@
+"""`Future`, and the awaiter that carries one up a chain of coroutines to whoever drives it.
+
+`await future` yields an `Awaiter`. Our drivers poll it with their own waker, and resume the
+coroutine only when it has an outcome. A stock task takes it for an asyncio future; there the
+awaiter polls itself, each time it is resumed.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+
+from wakeloop.core.capi cimport (
+    PYGEN_ERROR,
+    PYGEN_NEXT,
+    PYGEN_RETURN,
+    Py_EnterRecursiveCall,
+    Py_LeaveRecursiveCall,
+    PySendResult,
+    install_send,
+    sendfunc,
+    steal,
+)
+from wakeloop.core.csrc cimport wl_waker
+from wakeloop.core.poll cimport NotReady, from_poll, to_poll
+from wakeloop.core.stock_bridge cimport StockBridge
+from wakeloop.core.waker cimport Context, context_for
+
+from asyncio import get_running_loop
+from types import GenericAlias
+
+
+cdef extern from *:
+    "static _Thread_local wl_budget wl_thread_budget;"
+    Budget wl_thread_budget
+
+
+cdef Budget* thread_budget() noexcept nogil:
+    return &wl_thread_budget
+
+
+class LostWakeError(RuntimeError):
+    """A future answered PENDING, and no waker is left that could have it polled again."""
+
+
+cdef class Future:
+    """A value that may not exist yet. Subclass it and write `poll`.
+
+    It is lazy: nothing polls it until it is awaited or spawned.
+    """
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
+
+    def poll(self, cx):
+        """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
+        raise NotImplementedError(f"{type(self).__qualname__} must define poll(self, cx)")
+
+    def close(self):
+        """Called once if whoever was polling gives up before `Ready`. This one does nothing."""
+
+    def __await__(self):
+        return awaiter_for(self)
+
+    cdef object advance(self, const wl_waker* waker, Context cx):
+        """Poll, as C code does it: returns the value, or NotReady."""
+        return from_poll(self.poll(context_for(waker) if cx is None else cx), self)
+
+    cdef object try_now(self):
+        """The value if it can be had without a waker, or NotReady. It saves `await` a yield."""
+        return NotReady
+
+    cdef int give_up(self) except -1:
+        self.close()
+        return 0
+
+    cdef object cancels_through(self):
+        """The task that this future stands for, to be cancelled in place of its waiter, or None."""
+        return None
+
+
+cdef class NativeFuture(Future):
+    """A future written in Cython. A subclass has `step`, and may have `shortcut` and `release`.
+
+    They run in the future's critical section, and never after it has finished.
+    """
+
+    def poll(self, Context cx not None):
+        """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
+        return to_poll(self.advance(&cx.waker.raw, cx))
+
+    def close(self):
+        """Give up on this future, and let go of what it holds."""
+        self.give_up()
+
+    cdef object advance(self, const wl_waker* waker, Context cx):
+        with cython.critical_section(self):
+            if self.finished:
+                raise RuntimeError(
+                    f"{self!r} was polled after it had finished or been closed: "
+                    "a future is good for one await, so make a new one"
+                )
+            outcome = self.step(waker, cx)
+            if outcome is not NotReady:
+                self.finished = True
+        return outcome
+
+    cdef object try_now(self):
+        with cython.critical_section(self):
+            outcome = NotReady if self.finished else self.shortcut()
+            if outcome is not NotReady:
+                self.finished = True
+        return outcome
+
+    cdef int give_up(self) except -1:
+        with cython.critical_section(self):
+            if not self.finished:
+                self.finished = True
+                self.release()
+        return 0
+
+    cdef object step(self, const wl_waker* waker, Context cx):
+        raise NotImplementedError(f"{type(self).__qualname__} must define poll(self, cx)")
+
+    cdef object shortcut(self):
+        return NotReady
+
+    cdef int release(self) except -1:
+        return 0
+
+
+@cython.final
+@cython.freelist(64)
+cdef class Awaiter:
+    """One `await` of a `Future`. It holds the outcome from the poll until the coroutine resumes."""
+
+    cdef bint poll(self, const wl_waker* waker, Context cx) except -1:
+        """Poll the future, and say whether the coroutine can now be resumed."""
+        if self.stage != WAITING:
+            return True
+        try:
+            outcome = self.future.advance(waker, cx)
+        except BaseException as error:
+            self.fail(error)
+            return True
+        if outcome is NotReady:
+            return False
+        with cython.critical_section(self):
+            self.outcome = outcome
+            self.stage = READY
+        return True
+
+    cdef int fail(self, error) except -1:
+        """Give up on the future, and have the `await` raise `error`."""
+        if isinstance(error, StopIteration):
+            cause = error
+            error = RuntimeError(f"{type(self.future).__qualname__}.poll() raised StopIteration")
+            error.__cause__ = cause
+        with cython.critical_section(self):
+            unfinished = self.stage == FRESH or self.stage == WAITING
+            self.outcome = error
+            self.stage = FAILED
+        if unfinished:
+            try:
+                close_nested(self.future)
+            except BaseException as failure:
+                if failure is not error:
+                    failure.__context__ = error
+                with cython.critical_section(self):
+                    self.outcome = failure
+        return 0
+
+    cdef int report_lost_wake(self) except -1:
+        return self.fail(
+            LostWakeError(
+                f"{type(self.future).__qualname__} returned PENDING, and no waker is left to wake "
+                "its task: poll() must keep cx.waker, and something must wake it before dropping "
+                "it. To wait for ever on purpose, await wakeloop.pending()."
+            )
+        )
+
+    cdef PySendResult resume(self, PyObject** out) except PYGEN_ERROR:
+        cdef Budget* budget
+        if self.stage == FRESH:
+            budget = thread_budget()
+            self.stage = WAITING
+            if budget.left > 0 and not budget.no_shortcuts:
+                try:
+                    outcome = self.future.try_now()
+                except BaseException as error:
+                    budget.left -= 1
+                    self.fail(error)
+                else:
+                    if outcome is not NotReady:
+                        budget.left -= 1
+                        self.stage = SPENT
+                        return hand_over(outcome, out, PYGEN_RETURN)
+        elif self.stage == WAITING:
+            self.poll_for_stock_task()
+        elif self.stage == SPENT:
+            raise RuntimeError(f"this await of {self.future!r} is already over")
+
+        if self.stage == WAITING:
+            self._asyncio_future_blocking = True
+            return hand_over(self, out, PYGEN_NEXT)
+        outcome, self.outcome = self.outcome, None
+        failed = self.stage == FAILED
+        self.stage = SPENT
+        if failed:
+            raise outcome
+        return hand_over(outcome, out, PYGEN_RETURN)
+
+    cdef int poll_for_stock_task(self) except -1:
+        cdef StockBridge bridge = self.bridge
+        if bridge is None:
+            raise RuntimeError(
+                f"a coroutine was resumed while it waits on {self.future!r}, which nobody has "
+                "polled: drive it with wakeloop.run(), asyncio or wakeloop.into_future()"
+            )
+        cdef Budget* budget = thread_budget()
+        if not budget.enforced:
+            budget.left = FULL_BUDGET
+        cdef Context cx = Context(bridge.begin_poll())
+        if not self.poll(&cx.waker.raw, cx):
+            cx = None
+            if bridge.wake_is_lost():
+                self.report_lost_wake()
+        return 0
+
+    def __repr__(self):
+        return f"<await of {self.future!r}>"
+
+    # What a coroutine needs of the iterator that it awaits.
+
+    def __await__(self):
+        return self
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return self.send(None)
+
+    def send(self, value):
+        cdef PyObject* out = NULL
+        if send_to_awaiter(<PyObject*>self, NULL, &out) == PYGEN_NEXT:
+            return steal(out)
+        raise StopIteration(steal(out))
+
+    def throw(self, kind, value=None, traceback=None):
+        error = exception_to_throw(kind, value, traceback)
+        self.close()
+        try:
+            raise error
+        finally:
+            error = kind = value = None
+
+    def close(self):
+        with cython.critical_section(self):
+            unfinished = self.stage == FRESH or self.stage == WAITING
+            self.stage = SPENT
+            self.outcome = None
+        if unfinished:
+            close_nested(self.future)
+
+    # What a stock task needs of the future that it waits on.
+
+    def get_loop(self):
+        return get_running_loop()
+
+    def add_done_callback(self, callback, *, context=None):
+        with cython.critical_section(self):
+            if self.bridge is None:
+                self.bridge = StockBridge(get_running_loop())
+            self.bridge.park(callback, self, context)
+
+    def result(self):
+        return None
+
+    def done(self):
+        return self.stage != WAITING
+
+    def cancelled(self):
+        return False
+
+    def cancel(self, msg=None):
+        task = self.future.cancels_through()
+        if task is not None and task.cancel(msg):
+            return True
+        # Refusing makes the stock task throw CancelledError in, once it is woken.
+        if self.bridge is not None:
+            self.bridge.wake()
+        return False
+
+
+cdef inline PySendResult hand_over(value, PyObject** out, PySendResult status) noexcept:
+    Py_INCREF(value)
+    out[0] = <PyObject*>value
+    return status
+
+
+cdef int close_nested(Future future) except -1:
+    Py_EnterRecursiveCall(" while closing nested futures")
+    try:
+        return future.give_up()
+    finally:
+        Py_LeaveRecursiveCall()
+
+
+cdef PySendResult send_to_awaiter(
+    PyObject* awaiter, PyObject* value, PyObject** out
+) except PYGEN_ERROR:
+    out[0] = NULL
+    with cython.critical_section(<Awaiter>awaiter):
+        return (<Awaiter>awaiter).resume(out)
+
+
+install_send(Awaiter, <sendfunc>send_to_awaiter)
+
+
+cdef Awaiter awaiter_for(Future future):
+    cdef Awaiter awaiter = Awaiter.__new__(Awaiter)
+    awaiter.future = future
+    return awaiter
+
+
+cdef object exception_to_throw(kind, value, traceback):
+    """The arguments of a generator's `throw`, as one exception."""
+    if isinstance(kind, BaseException):
+        if value is not None:
+            raise TypeError("instance exception may not have a separate value")
+        error = kind
+    elif not (isinstance(kind, type) and issubclass(kind, BaseException)):
+        raise TypeError(f"exceptions must derive from BaseException, and {kind!r} does not")
+    elif isinstance(value, kind):
+        error = value
+    else:
+        error = kind() if value is None else kind(value)
+    return error if traceback is None else error.with_traceback(traceback)

@@ -1,0 +1,156 @@
+"""Callbacks in the ready queue: asyncio's `Handle` and `TimerHandle`."""
+
+cimport cython
+from cpython.object cimport Py_EQ, Py_NE, PyObject, PyObject_RichCompare
+from cpython.ref cimport Py_XDECREF
+from libc.math cimport INFINITY, isnan
+
+from wakeloop.core.capi cimport (
+    PyContext_CopyCurrent,
+    PyContext_Enter,
+    PyContext_Exit,
+    PyObject_Vectorcall,
+    PySequence_Fast_ITEMS,
+    take_error,
+)
+from wakeloop.core.host cimport Host
+from wakeloop.core.scheduler cimport Runnable
+
+import asyncio
+
+from wakeloop.core.asyncio_private import caller_stack, format_callback
+
+
+@cython.trashcan(True)
+cdef class Handle(Runnable):
+    """A callback that the loop will run, unless it is cancelled."""
+
+    cdef int prepare(self, Host host, callback, tuple args, context) except -1:
+        self.host = host
+        self._callback = callback
+        self._args = args
+        self._context = PyContext_CopyCurrent() if context is None else context
+        if host.debug:
+            self._source_traceback = caller_stack()
+        return 0
+
+    cdef int run(self) except -1:
+        cdef PyObject* result = NULL
+        with cython.critical_section(self):
+            if self._cancelled:
+                return 0
+            callback, args = self._callback, self._args
+        error = None
+        if PyContext_Enter(self._context) < 0:
+            error = take_error()
+        else:
+            result = PyObject_Vectorcall(callback, PySequence_Fast_ITEMS(args), len(args), NULL)
+            if not result:
+                error = take_error()
+            if PyContext_Exit(self._context) < 0:
+                error = take_error()
+            Py_XDECREF(result)
+        return 0 if error is None else self.report(error, callback, args)
+
+    cdef int report(self, error, callback, tuple args) except -1:
+        if isinstance(error, (SystemExit, KeyboardInterrupt)):
+            raise error
+        details = {
+            "message": f"Exception in callback {format_callback(callback, args, self.host.debug)}",
+            "exception": error,
+            "handle": self,
+        }
+        if self._source_traceback:
+            details["source_traceback"] = self._source_traceback
+        self.host.loop.call_exception_handler(details)
+        return 0
+
+    cpdef cancel(self):
+        """Keep the callback from running, and let go of it and its arguments."""
+        with cython.critical_section(self):
+            if not self._cancelled:
+                self._cancelled = True
+                if self.host.debug:
+                    self.last_repr = repr(self)
+                self._callback = self._args = None
+
+    def cancelled(self):
+        return self._cancelled
+
+    def get_context(self):
+        return self._context
+
+    @property
+    def __class__(self):
+        return asyncio.Handle
+
+    def __repr__(self):
+        with cython.critical_section(self):
+            last_repr, callback, args = self.last_repr, self._callback, self._args
+        if last_repr is not None:
+            return last_repr
+        parts = [type(self).__name__]
+        if self._cancelled:
+            parts.append("cancelled")
+        if type(self) is TimerHandle:
+            parts.append(f"when={(<TimerHandle>self)._when}")
+        if callback is not None:
+            parts.append(format_callback(callback, args, self.host.debug))
+        if self._source_traceback:
+            frame = self._source_traceback[-1]
+            parts.append(f"created at {frame[0]}:{frame[1]}")
+        return f"<{' '.join(parts)}>"
+
+
+@cython.final
+cdef class TimerHandle(Handle):
+    """A callback that the loop will run at a time."""
+
+    cpdef cancel(self):
+        Handle.cancel(self)
+        self.host.timers.cancel(&self.timer)
+
+    def when(self):
+        return self._when
+
+    @property
+    def __class__(self):
+        return asyncio.TimerHandle
+
+    def __hash__(self):
+        return hash(self._when)
+
+    def __richcmp__(self, other, int operation):
+        if type(other) is not TimerHandle:
+            return NotImplemented
+        if operation == Py_EQ or operation == Py_NE:
+            return (contents(self) == contents(other)) == (operation == Py_EQ)
+        return PyObject_RichCompare(self._when, other._when, operation)
+
+
+cdef tuple contents(handle):
+    return handle._when, handle._callback, handle._args, handle._cancelled
+
+
+cdef Handle new_handle(Host host, callback, tuple args, context):
+    cdef Handle handle = Handle.__new__(Handle)
+    handle.prepare(host, callback, args, context)
+    return handle
+
+
+cdef Handle call_soon(Host host, callback, tuple args, context):
+    """Queue a callback, from any thread."""
+    cdef Handle handle = new_handle(host, callback, args, context)
+    if not host.scheduler.push(handle):
+        raise RuntimeError("Event loop is closed")
+    return handle
+
+
+cdef TimerHandle call_at(Host host, when, callback, tuple args, context):
+    cdef double deadline = when
+    cdef TimerHandle handle = TimerHandle.__new__(TimerHandle)
+    handle.prepare(host, callback, args, context)
+    handle._when = when
+    # NaN would break the heap's order. asyncio runs such a timer at once.
+    host.timers.run_at(&handle.timer, -INFINITY if isnan(deadline) else deadline, handle)
+    return handle

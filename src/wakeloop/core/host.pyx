@@ -1,0 +1,71 @@
+"""What a thread has while it runs an executor: a loop, timers and a reactor.
+
+Futures find it by thread, and not through their `Context`. So they work the same inside a stock
+task on our loop, and a `Context` needs nothing but a waker.
+"""
+
+from wakeloop.core.scheduler cimport fork_count, this_thread
+
+from wakeloop.core.asyncio_private import running_loop
+
+
+cdef class Host:
+    cdef int check_usable(self) except -1:
+        if self.closed:
+            raise RuntimeError("Event loop is closed")
+        if self.forks != fork_count():
+            raise RuntimeError(
+                "this executor was made before fork(), and belongs to the parent process: "
+                "make a new one in the child"
+            )
+        return 0
+
+    cdef int check_thread(self) except -1:
+        """Debug mode's check that a call came from the loop's own thread."""
+        if not self.on_worker and this_thread().host != <void*>self and self.loop.is_running():
+            raise RuntimeError(
+                "Non-thread-safe operation invoked on an event loop other than the current one"
+            )
+        return 0
+
+
+cdef Host current_host():
+    cdef void* host = this_thread().host
+    return <Host>host if host else None
+
+
+cdef Host require_host(str caller):
+    cdef void* host = this_thread().host
+    if host:
+        return <Host>host
+    loop = running_loop()
+    if loop is None:
+        cause = "none is running on this thread: use it inside wakeloop.run(...)"
+    else:
+        cause = (
+            f"this thread is running a {type(loop).__module__}.{type(loop).__qualname__}: start "
+            "the program with wakeloop.run(...), or make its loop with wakeloop.new_event_loop"
+        )
+    raise RuntimeError(f"{caller} needs a wakeloop executor, and {cause}")
+
+
+def require_executor(str caller):
+    """The loop of this thread's executor, or a RuntimeError that names `caller`."""
+    return require_host(caller).loop
+
+
+def executor_is_running():
+    """Whether this thread is running an executor, and so must not block."""
+    return this_thread().host != NULL
+
+
+cdef object nothing_in_bytecode = eval("lambda: None", {})
+
+
+cdef int let_python_run() except -1:
+    """Let the interpreter do what it does only between bytecodes.
+
+    That is to run signal handlers, hand over the GIL, and free what other threads have dropped.
+    """
+    nothing_in_bytecode()
+    return 0

@@ -1,0 +1,339 @@
+"""The executor's turn, and the event loop's hot methods on top of it.
+
+A turn is asyncio's: look for I/O, add the timers that are due, then run what is queued at that
+moment. `wakeloop.aio` makes a whole event loop of `LoopCore`.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+
+from wakeloop.core.csrc cimport (
+    wl_entry,
+    wl_monotonic,
+    wl_queue,
+    wl_queue_begin_batch,
+    wl_queue_fall_asleep,
+    wl_queue_next_in_batch,
+    wl_queue_set_running,
+    wl_queue_wake_up,
+)
+from wakeloop.core.handle cimport Handle, call_at, call_soon, new_handle
+from wakeloop.core.host cimport let_python_run
+from wakeloop.core.poller cimport Poller, new_poller
+from wakeloop.core.promise cimport Promise
+from wakeloop.core.reactor cimport READ, WRITE, Direction, Watch, new_reactor
+from wakeloop.core.scheduler cimport Runnable, fork_count, new_scheduler
+from wakeloop.core.task cimport TaskHost, Wakeup, spawn_on, start_task
+from wakeloop.core.timers cimport new_timers
+
+import asyncio
+import inspect
+import logging
+
+cdef enum:
+    # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
+    TURNS_BETWEEN_BREATHS = 64
+
+cdef object logger = logging.getLogger("asyncio")
+cdef object UNSET = object()
+
+
+@cython.final
+cdef class LoopHost(TaskHost):
+    """The host of the thread that runs the event loop."""
+
+    def __cinit__(self):
+        cdef Poller poller = new_poller()
+        self.scheduler = new_scheduler(poller.bell, poller)
+        self.timers = new_timers(poller, self.scheduler)
+        self.reactor = new_reactor(poller, self.scheduler)
+        self.home = &self.scheduler.queue.home
+        self.forks = fork_count()
+
+    def __del__(self):
+        # C structures point into the tasks and timers, so this must come before any is freed.
+        if self.home:
+            self.close()
+
+    cdef TaskHost spawn_host(self):
+        return self if self.workers is None else self.workers
+
+    cdef int begin_turn(self, bint may_sleep) except -1:
+        cdef int events = 0
+        self.check_usable()
+        self.turns += 1
+        if self.turns % TURNS_BETWEEN_BREATHS == 0:
+            let_python_run()
+        PyErr_CheckSignals()
+        if may_sleep and not self.scheduler.has_entries():
+            events = self.sleep()
+        elif self.reactor.watched:
+            events = self.reactor.wait(0)
+        if events or self.reactor.watched:
+            self.reactor.dispatch(events)
+        self.timers.fire_due()
+        wl_queue_begin_batch(self.scheduler.queue)
+        if self.shuffle is not None:
+            self.scheduler.shuffle_tasks(self.shuffle)
+        return 0
+
+    cdef int sleep(self) except -1:
+        """Wait for I/O, a timer or a wake. Returns the number of I/O events."""
+        cdef wl_queue* queue = self.scheduler.queue
+        cdef int events
+        let_python_run()
+        if self.timers.is_virtual:
+            events = self.reactor.wait(0)
+            if events or self.jump_clock():
+                return events
+        cdef double seconds = self.timers.begin_sleep()
+        cdef bint asleep = seconds > 0 and not self.stopping and wl_queue_fall_asleep(queue)
+        try:
+            return self.reactor.wait(seconds if asleep else 0)
+        finally:
+            if asleep:
+                wl_queue_wake_up(queue)
+            self.timers.end_sleep()
+
+    cdef bint jump_clock(self) except -1:
+        cdef double deadline = self.timers.next_deadline()
+        if self.jobs_out or deadline == INFINITY or self.scheduler.has_entries():
+            return False
+        self.timers.virtual_now = max(self.timers.virtual_now, deadline)
+        return True
+
+    cdef int run(self) except -1:
+        while True:
+            self.begin_turn(not self.stopping)
+            self.in_plain_batch = not self.debug
+            if self.in_plain_batch:
+                self.scheduler.run_batch(<void*>self)
+            else:
+                while self.scheduler.queue.batch_end:
+                    self.run_one()
+            if self.stopping:
+                return 0
+
+    cdef bint run_one(self) except -1:
+        """Run the batch's next entry, timing it in debug mode. True if it polled a task."""
+        cdef wl_entry* entry = wl_queue_next_in_batch(self.scheduler.queue)
+        cdef bint is_task = entry.kind.is_task
+        if not self.debug:
+            entry.kind.run(entry, <void*>self)
+            return is_task
+        culprit = <object>entry.owner
+        cdef double start = wl_monotonic()
+        self.loop._current_handle = culprit if isinstance(culprit, Handle) else None
+        try:
+            entry.kind.run(entry, <void*>self)
+        finally:
+            self.loop._current_handle = None
+        cdef double seconds = wl_monotonic() - start
+        if seconds >= self.loop.slow_callback_duration:
+            stepped = getattr(getattr(culprit, "_callback", None), "__self__", None)
+            culprit = stepped if isinstance(stepped, asyncio.Task) else culprit
+            logger.warning("Executing %s took %.3f seconds", repr(culprit), seconds)
+        return is_task
+
+    cdef bint tick(self) except -1:
+        """Run the queue up to and including its first task, without ever sleeping."""
+        self.in_plain_batch = False
+        while True:
+            self.begin_turn(False)
+            if self.timers.is_virtual and self.jump_clock():
+                self.begin_turn(False)
+            while self.scheduler.queue.batch_end:
+                if self.run_one():
+                    return True
+            if not self.scheduler.has_task():
+                return False
+
+    cdef int close(self) except -1:
+        self.abandon_tasks()
+        self.scheduler.close()
+        self.timers.close()
+        return self.reactor.close()
+
+
+cdef class LoopCore:
+    """The methods of an event loop that run for each step, callback or timer."""
+
+    def __cinit__(self):
+        self._host = LoopHost()
+        self._host.loop = self
+
+    # For wakeloop.aio, which has already made this the running loop.
+
+    def _run_turns(self, bint only_one_task):
+        cdef LoopHost host = self._host
+        with cython.critical_section(host):
+            host.check_usable()
+            if host.is_running:
+                raise RuntimeError("This event loop is already running")
+            host.is_running = True
+        cdef void* outer = host.enter()
+        wl_queue_set_running(host.scheduler.queue, True)
+        try:
+            if only_one_task:
+                return host.tick()
+            host.run()
+        finally:
+            wl_queue_set_running(host.scheduler.queue, False)
+            try:
+                host.clear_current_task()
+            finally:
+                host.is_running = False
+                host.leave(outer)
+
+    def _close_core(self):
+        with cython.critical_section(self._host):
+            if self._host.is_running:
+                raise RuntimeError("Cannot close a running event loop")
+            self._host.closed = True
+        self._host.close()
+
+    def _check_usable(self):
+        self._host.check_usable()
+
+    def _configure(self, bint virtual_clock, shuffle):
+        self._host.timers.is_virtual = virtual_clock
+        self._host.shuffle = shuffle
+
+    def _count_job(self, int change):
+        """The virtual clock stands still while a job is out on a thread."""
+        with cython.critical_section(self._host):
+            self._host.jobs_out += change
+        if self._host.timers.is_virtual and not self._host.jobs_out:
+            self._host.reactor.poller.ring()
+
+    def _spawn(self, awaitable, name, str caller, bint local):
+        return spawn_on(self._host if local else self._host.spawn_host(), awaitable, name, caller)
+
+    def _tasks(self):
+        return self._host.tasks()
+
+    @property
+    def _stopping(self):
+        return self._host.stopping
+
+    @_stopping.setter
+    def _stopping(self, bint stopping):
+        self._host.stopping = stopping
+
+    @property
+    def _debug(self):
+        return self._host.debug
+
+    @_debug.setter
+    def _debug(self, bint debug):
+        self._host.debug = debug
+
+    # asyncio's own.
+
+    def get_debug(self):
+        return self._host.debug
+
+    def time(self):
+        return self._host.timers.now()
+
+    cdef int check_call(self, callback, str method, bint any_thread) except -1:
+        self._host.check_usable()
+        if self._host.debug:
+            if not any_thread:
+                self._host.check_thread()
+            if asyncio.iscoroutine(callback) or inspect.iscoroutinefunction(callback):
+                raise TypeError(f"coroutines cannot be used with {method}()")
+            if not callable(callback):
+                raise TypeError(f"a callable object was expected by {method}(), got {callback!r}")
+        return 0
+
+    def call_soon(self, callback, *args, context=None):
+        self.check_call(callback, "call_soon", False)
+        if type(callback) is Wakeup:
+            (<Wakeup>callback).task.unblock()
+            return None
+        return call_soon(self._host, callback, args, context)
+
+    def call_soon_threadsafe(self, callback, *args, context=None):
+        self.check_call(callback, "call_soon_threadsafe", True)
+        return call_soon(self._host, callback, args, context)
+
+    def call_later(self, delay, callback, *args, context=None):
+        if delay is None:
+            raise TypeError("delay must not be None")
+        self.check_call(callback, "call_at", False)
+        return call_at(self._host, self._host.timers.now() + delay, callback, args, context)
+
+    def call_at(self, when, callback, *args, context=None):
+        if when is None:
+            raise TypeError("when cannot be None")
+        self.check_call(callback, "call_at", False)
+        return call_at(self._host, when, callback, args, context)
+
+    def create_future(self):
+        cdef Promise promise = Promise.__new__(Promise)
+        promise.bind(self._host)
+        return promise
+
+    def create_task(self, coro, *, name=UNSET, context=UNSET, eager_start=UNSET, **others):
+        if self._task_factory is not None or others:
+            # What a factory is passed differs with each Python, so leave that to asyncio.
+            given = {"name": name, "context": context, "eager_start": eager_start}
+            others.update([item for item in given.items() if item[1] is not UNSET])
+            return asyncio.BaseEventLoop.create_task(self, coro, **others)
+        self._host.check_usable()
+        if self._host.debug:
+            self._host.check_thread()
+        return start_task(
+            self._host,
+            coro,
+            None if name is UNSET else name,
+            None if context is UNSET else context,
+            eager_start is not UNSET and eager_start,
+        )
+
+    # Beneath add_reader, the sock_* methods and asyncio's own transports.
+
+    def _add_reader(self, fd, callback, *args):
+        return add_handler(self._host, fd, READ, callback, args)
+
+    def _add_writer(self, fd, callback, *args):
+        return add_handler(self._host, fd, WRITE, callback, args)
+
+    def _remove_reader(self, fd):
+        return remove_handler(self._host, fd, READ)
+
+    def _remove_writer(self, fd):
+        return remove_handler(self._host, fd, WRITE)
+
+
+cdef int descriptor_of(file) except -1:
+    try:
+        fd = file if isinstance(file, int) else int(file.fileno())
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError(f"Invalid file object: {file!r}") from None
+    if fd < 0:
+        raise ValueError(f"Invalid file descriptor: {fd}")
+    return fd
+
+
+cdef Handle add_handler(LoopHost host, file, Direction direction, callback, tuple args):
+    host.check_usable()
+    cdef Handle handle = new_handle(host, callback, args, None)
+    cancel_handler(host.reactor.watch(descriptor_of(file)).set_runnable(direction, handle))
+    return handle
+
+
+cdef bint remove_handler(LoopHost host, file, Direction direction) except -1:
+    if host.closed:
+        return False
+    cdef Watch watch = host.reactor.find(descriptor_of(file))
+    return watch is not None and cancel_handler(watch.set_runnable(direction, None))
+
+
+cdef bint cancel_handler(Runnable old) except -1:
+    # It may be in the ready queue already.
+    if isinstance(old, Handle):
+        (<Handle>old).cancel()
+    return old is not None

@@ -1,0 +1,19 @@
+from wakeloop.core.csrc cimport WL_MOST_EVENTS, wl_event
+
+
+cdef class Poller:
+    cdef int bell
+    cdef bint is_open
+    cdef unsigned forks
+    cdef wl_event events[WL_MOST_EVENTS]
+
+    cdef int watch(self, int fd, int before, int after) except -1
+    cdef int wait(self, double seconds) except -1
+    cdef void ring(self) noexcept
+    cdef int close(self) except -1
+
+    cdef int change(self, int fd, int before, int after) except -1
+    cdef int release(self) except -1
+
+
+cdef Poller new_poller()

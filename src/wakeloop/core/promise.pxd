@@ -1,0 +1,57 @@
+cimport cython
+
+from wakeloop.core.future cimport NativeFuture
+from wakeloop.core.host cimport Host
+from wakeloop.core.waker cimport Waker
+
+
+cdef enum PromiseState:
+    UNSETTLED
+    SUCCEEDED
+    RAISED
+    CANCELLED
+
+
+@cython.final
+cdef class Failure:
+    cdef object error
+    cdef object traceback
+    cdef object cancel_message
+
+
+cdef class Promise:
+    cdef Host host
+    cdef object outcome  # The result, or a Failure.
+    cdef object listener  # One listener, or a Listeners list of (listener, context).
+    cdef object listener_context
+    cdef object attributes
+    cdef object __weakref__
+    cdef unsigned char state  # A PromiseState.
+    cdef unsigned char blocking
+    cdef unsigned char unretrieved
+    cdef unsigned char log_destroy_pending
+
+    cdef int bind(self, Host host) except -1
+    cdef int check_bound(self) except -1
+    cdef bint settle(self, PromiseState state, object outcome) except -1
+    cdef int notify(self, object listener, object context) except -1
+    cdef int unblock(self) except -1
+    cdef bint listen(self, object listener, object context) except -1
+    cdef list listeners(self)
+    cdef Py_ssize_t unlisten(self, list unwanted) except -1
+    cdef object error(self)
+    cdef object cancelled_error(self)
+    cdef object iterator(self)
+    cdef int report(self, dict details) except -1
+
+
+@cython.final
+cdef class Join(NativeFuture):
+    cdef Promise promise
+    cdef Waker waker
+
+
+cdef Failure raised(object error)
+cdef Failure cancellation(object error, object message)
+cdef Host host_of(object loop)
+cdef int allow_attributes(object cls) except -1

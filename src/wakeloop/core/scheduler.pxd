@@ -1,0 +1,47 @@
+cimport cython
+
+from wakeloop.core.csrc cimport wl_cell_observer, wl_entry, wl_queue, wl_waker_vtable
+
+
+cdef enum Activity:
+    OTHER
+    FIRING_TIMERS
+    DISPATCHING_EVENT
+
+
+cdef extern from *:
+    "typedef struct { void *host; int activity, fd; } wl_thread;"
+    ctypedef struct ThisThread "wl_thread":
+        void* host  # The Host that this thread is running, if any.
+        int activity  # An Activity, by which a tracer tells who made a wake.
+        int fd  # Whose event it is dispatching.
+
+
+cdef ThisThread* this_thread() noexcept nogil
+cdef unsigned fork_count() noexcept nogil
+cdef const wl_waker_vtable* task_vtable() noexcept nogil
+cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil
+
+
+cdef class Runnable:
+    cdef wl_entry entry
+    cdef bint queued
+
+    cdef int run(self) except -1
+
+
+@cython.final
+cdef class Scheduler:
+    cdef wl_queue* queue
+    cdef object owner
+    cdef unsigned forks
+
+    cdef bint push(self, Runnable runnable) noexcept
+    cdef int run_batch(self, void* runner) except -1
+    cdef bint has_entries(self) noexcept
+    cdef bint has_task(self) noexcept
+    cdef int shuffle_tasks(self, object shuffle) except -1
+    cdef void close(self) noexcept
+
+
+cdef Scheduler new_scheduler(int bell, object owner)

@@ -1,0 +1,204 @@
+# distutils: sources = csrc/task_cell.c
+"""The ready queue as a Python object, and what belongs to a thread.
+
+It runs queue entries in order, and does not know what a task is. Any thread may push; the rest is
+for the thread that runs the loop.
+"""
+
+cimport cython
+from cpython.object cimport PyObject, traverseproc, visitproc
+from cpython.ref cimport Py_DECREF, Py_INCREF
+
+from wakeloop.core.capi cimport install_traverse, steal
+from wakeloop.core.csrc cimport (
+    wl_cell_observe,
+    wl_cell_observer,
+    wl_entry,
+    wl_entry_kind,
+    wl_home_release,
+    wl_list_pop,
+    wl_list_push,
+    wl_queue,
+    wl_queue_close,
+    wl_queue_collect,
+    wl_queue_new,
+    wl_queue_next_in_batch,
+    wl_queue_peek_inbox,
+    wl_queue_push,
+    wl_queue_silence,
+    wl_task_vtable,
+    wl_waker_vtable,
+)
+
+import os
+
+
+cdef extern from *:
+    "static _Thread_local wl_thread wl_this_thread;"
+    ThisThread wl_this_thread
+
+
+cdef unsigned forks = 0
+
+
+cdef ThisThread* this_thread() noexcept nogil:
+    return &wl_this_thread
+
+
+cdef unsigned fork_count() noexcept nogil:
+    """Differs from what it was when an object was made, if that was in a parent process."""
+    return forks
+
+
+def _forked():
+    global forks
+    forks += 1
+    wl_this_thread.host = NULL
+
+
+os.register_at_fork(after_in_child=_forked)
+
+
+cdef const wl_waker_vtable* task_vtable() noexcept nogil:
+    return &wl_task_vtable
+
+
+cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil:
+    wl_cell_observe(observer)
+
+
+cdef class Runnable:
+    """An object that can stand in the ready queue, once at a time."""
+
+    cdef int run(self) except -1:
+        return 0
+
+
+cdef int run_runnable(wl_entry* entry, void* runner) except -1:
+    cdef Runnable runnable = <Runnable>steal(entry.owner)
+    runnable.queued = False
+    return runnable.run()
+
+
+cdef void discard_runnable(wl_entry* entry) noexcept:
+    (<Runnable>entry.owner).queued = False
+    Py_DECREF(<object>entry.owner)
+
+
+cdef wl_entry_kind RUNNABLE = wl_entry_kind(run_runnable, discard_runnable, False)
+
+
+@cython.final
+cdef class Scheduler:
+    cdef bint push(self, Runnable runnable) noexcept:
+        """Queue it, unless it is queued already. False if the queue has closed."""
+        if runnable.queued:
+            return True
+        runnable.queued = True
+        runnable.entry.kind = &RUNNABLE
+        runnable.entry.owner = <void*>runnable
+        Py_INCREF(runnable)
+        if wl_queue_push(self.queue, &runnable.entry):
+            return True
+        discard_runnable(&runnable.entry)
+        return False
+
+    cdef int run_batch(self, void* runner) except -1:
+        """The hot loop."""
+        cdef wl_queue* queue = self.queue
+        cdef wl_entry* entry = wl_queue_next_in_batch(queue)
+        while entry:
+            entry.kind.run(entry, runner)
+            entry = wl_queue_next_in_batch(queue)
+        return 0
+
+    cdef bint has_entries(self) noexcept:
+        return self.queue.local.head != NULL or wl_queue_peek_inbox(self.queue) != NULL
+
+    cdef bint has_task(self) noexcept:
+        wl_queue_collect(self.queue)
+        cdef wl_entry* entry = self.queue.local.head
+        while entry and not entry.kind.is_task:
+            entry = entry.next
+        return entry != NULL
+
+    cdef int shuffle_tasks(self, shuffle) except -1:
+        """Let the tasks of this batch trade places. Callbacks keep theirs."""
+        cdef wl_entry* entry = self.queue.local.head
+        cdef wl_entry* last = self.queue.batch_end
+        if not last:
+            return 0
+        batch = [<size_t>entry]
+        while entry != last:
+            entry = entry.next
+            batch.append(<size_t>entry)
+        tasks = [address for address in batch if (<wl_entry*><size_t>address).kind.is_task]
+        shuffle(tasks)
+        # Nothing below runs Python code, which could push while the list is in pieces.
+        cdef wl_entry* rest = last.next
+        cdef wl_entry* tail = self.queue.local.tail
+        cdef Py_ssize_t used = 0
+        self.queue.local.head = NULL
+        for address in batch:
+            entry = <wl_entry*><size_t>address
+            if entry.kind.is_task:
+                entry = <wl_entry*><size_t>tasks[used]
+                used += 1
+            wl_list_push(&self.queue.local, entry)
+        self.queue.batch_end = entry
+        if rest:
+            entry.next = rest
+            self.queue.local.tail = tail
+        return 0
+
+    cdef void close(self) noexcept:
+        """Discard what is queued. After this nobody rings the bell."""
+        wl_queue_close(self.queue)
+        # In a forked child, the threads that were ringing are gone.
+        if self.forks == forks:
+            with nogil:
+                wl_queue_silence(self.queue)
+        cdef wl_entry* entry = wl_list_pop(&self.queue.local)
+        while entry:
+            entry.kind.discard(entry)
+            entry = wl_list_pop(&self.queue.local)
+
+    def __dealloc__(self):
+        if self.queue:
+            self.close()
+            wl_home_release(&self.queue.home)
+
+
+cdef Scheduler new_scheduler(int bell, owner):
+    """`owner` is what keeps the descriptor `bell` open."""
+    cdef Scheduler scheduler = Scheduler.__new__(Scheduler)
+    scheduler.queue = wl_queue_new(bell)
+    if not scheduler.queue:
+        raise MemoryError
+    scheduler.owner = owner
+    scheduler.forks = forks
+    return scheduler
+
+
+cdef int visit_runnables(wl_entry* entry, visitproc visit, void* argument) noexcept:
+    cdef int stop = 0
+    while entry and not stop:
+        if entry.kind == &RUNNABLE:
+            stop = visit(<PyObject*>entry.owner, argument)
+        entry = entry.next
+    return stop
+
+
+cdef int traverse(PyObject* scheduler, visitproc visit, void* argument) noexcept:
+    # Queued callbacks refer to their loop, which could else never be collected.
+    cdef wl_queue* queue = (<Scheduler>scheduler).queue
+    cdef int stop = traverse_fields(scheduler, visit, argument)
+    if stop or not queue:
+        return stop
+    return (
+        visit_runnables(queue.local.head, visit, argument)
+        or visit_runnables(wl_queue_peek_inbox(queue), visit, argument)
+    )
+
+
+cdef traverseproc traverse_fields = install_traverse(Scheduler, <traverseproc>traverse)

@@ -1,0 +1,707 @@
+"""A task: a coroutine, the cell that its wakers point at, and the step that polls it.
+
+Only the thread that has moved the cell to RUNNING may step a task. Whatever other threads read or
+write is under the task's critical section.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+from cpython.version cimport PY_VERSION_HEX
+from libc.stdint cimport uint64_t
+
+from wakeloop.core.asyncio_private cimport (
+    list_task_briefly,
+    list_task_weakly,
+    set_current_task,
+    unlist_task,
+)
+from wakeloop.core.capi cimport (
+    PYGEN_ERROR,
+    PYGEN_RETURN,
+    PyContext_CheckExact,
+    PyContext_CopyCurrent,
+    PyContext_Enter,
+    PyContext_Exit,
+    PyCoro_CheckExact,
+    PyIter_Send,
+    PySendResult,
+    steal,
+    take_error,
+    throw_into,
+)
+from wakeloop.core.coroutine cimport as_coroutine
+from wakeloop.core.csrc cimport (
+    WL_RUNNING,
+    WL_SCHEDULED,
+    WL_SUBMIT,
+    wl_cell,
+    wl_cell_act,
+    wl_cell_discard,
+    wl_cell_finish,
+    wl_cell_new,
+    wl_cell_park,
+    wl_cell_start,
+    wl_entry,
+    wl_entry_kind,
+    wl_queue_task_is_next,
+    wl_waker,
+    wl_waker_vtable,
+    wl_waker_wake_by_ref,
+)
+from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, awaiter_for, thread_budget
+from wakeloop.core.handle cimport call_soon
+from wakeloop.core.host cimport Host, current_host, require_host
+from wakeloop.core.promise cimport (
+    CANCELLED,
+    RAISED,
+    SUCCEEDED,
+    UNSETTLED,
+    Failure,
+    Join,
+    Promise,
+    allow_attributes,
+    cancellation,
+    host_of,
+    raised,
+)
+from wakeloop.core.scheduler cimport task_vtable, this_thread
+
+import asyncio
+import inspect
+from asyncio import CancelledError
+
+from wakeloop.core.asyncio_private import loop_of, task_get_stack, task_print_stack, task_repr
+from wakeloop.core.awaitables import discard
+
+
+cdef extern from *:
+    """
+    static _Atomic uint64_t wl_task_numbers = 1;
+    #define wl_take_task_numbers(count) atomic_fetch_add(&wl_task_numbers, count)
+    """
+    uint64_t wl_take_task_numbers(uint64_t count)
+
+
+cdef object StockTask = asyncio.Task
+cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
+
+
+cdef class Observer:
+    """What a tracer is told, on the thread where it happens."""
+
+    cdef int spawned(self, Task task) except -1:
+        return 0
+
+    cdef int step_began(self, Task task) except -1:
+        return 0
+
+    cdef int polled(self, Task task, Future future, bint ready) except -1:
+        return 0
+
+    cdef int step_ended(self, Task task) except -1:
+        return 0
+
+
+cdef void* observer = NULL
+
+
+cdef void set_observer(Observer new) noexcept:
+    """An observer is never freed, since a step on another thread may be using it."""
+    global observer
+    if new is not None:
+        Py_INCREF(new)
+    observer = NULL if new is None else <void*>new
+
+
+cdef class TaskHost(Host):
+    """A host that owns tasks, from their spawn until they are done."""
+
+    cdef void* enter(self) noexcept:
+        """Become this thread's host. Returns what to pass to `leave`."""
+        cdef void* outer = this_thread().host
+        this_thread().host = <void*>self
+        self.budget = thread_budget()
+        return outer
+
+    cdef int leave(self, void* outer) except -1:
+        this_thread().host = outer
+        # A loop that has stopped may never run again, and must then be collectable.
+        cdef Task task = self.newest
+        while task is not None and self.briefly_listed:
+            if task.listed_briefly:
+                list_task_weakly(task)
+                task.unlist()
+            task = task.older
+        return 0
+
+    cdef TaskHost spawn_host(self):
+        """Where `spawn` puts a task."""
+        return self
+
+    cdef TaskHost loop_host(self):
+        """Where `spawn_local` puts a task."""
+        return self
+
+    cdef wl_cell* adopt(self, Task task, uint64_t state) except NULL:
+        with cython.critical_section(self):
+            self.check_usable()
+            task.cell = wl_cell_new(self.home, &TASK, <void*>task, state)
+            if not task.cell:
+                raise MemoryError
+            if self.newest is not None:
+                self.newest.newer = <void*>task
+            task.older, self.newest = self.newest, task
+            return task.cell
+
+    cdef int forget(self, Task task) except -1:
+        with cython.critical_section(self):
+            older, task.older = task.older, None
+            if older is not None:
+                older.newer = task.newer
+            if task.newer:
+                (<Task>task.newer).older = older
+            else:
+                self.newest = older
+        return 0
+
+    cdef int clear_current_task(self) except -1:
+        if self.task_is_current:
+            self.task_is_current = False
+            set_current_task(self.loop, None)
+        return 0
+
+    cdef list tasks(self):
+        """Those that are not done, oldest first."""
+        cdef list found = []
+        cdef Task task
+        with cython.critical_section(self):
+            task = self.newest
+            while task is not None:
+                found.append(task)
+                task = task.older
+        found.reverse()
+        return found
+
+    cdef int abandon_tasks(self) except -1:
+        """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
+        cdef Task task
+        with cython.critical_section(self):
+            self.closed = True
+        for task in self.tasks():
+            task.retire()
+        return 0
+
+
+cdef int run_entry(wl_entry* entry, void* host) except -1:
+    cdef Task task
+    if wl_cell_start(<wl_cell*>entry):
+        task = <Task>entry.owner
+        if task.wait == BLOCKED:  # A waker left over from an earlier await.
+            wl_cell_park(task.cell, False)
+        else:
+            if not (<TaskHost>host).on_worker:
+                set_current_task((<TaskHost>host).loop, task)
+                (<TaskHost>host).task_is_current = True
+            task.run(<TaskHost>host)
+    # A task that follows at once overwrites the current task, which halves the cost of keeping it.
+    if not (
+        (<TaskHost>host).in_plain_batch and wl_queue_task_is_next((<TaskHost>host).scheduler.queue)
+    ):
+        (<TaskHost>host).clear_current_task()
+    return 0
+
+
+cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
+
+
+@cython.final
+cdef class Task(Promise):
+    """A spawned coroutine or future, and the handle by which to await or cancel it.
+
+    It behaves as an `asyncio.Task`, and passes for one in `isinstance`.
+    """
+
+    def __init__(self, coro, *, loop=None, name=None, context=None, eager_start=False):
+        self.start(<TaskHost?>host_of(loop), coro, name, context, eager_start)
+
+    cdef int start(self, TaskHost host, coroutine, name, context, bint eager) except -1:
+        cdef bint at_home = this_thread().host == <void*>host
+        if not PyCoro_CheckExact(coroutine) and not asyncio.iscoroutine(coroutine):
+            raise TypeError(f"a coroutine was expected, got {coroutine!r}")
+        if context is not None and not PyContext_CheckExact(context):
+            raise TypeError(f"a task's context must be a contextvars.Context, not {context!r}")
+        self.bind(host)
+        self.coroutine = coroutine
+        self.context = PyContext_CopyCurrent() if context is None else context
+        self.name = take_number(host) if name is None else str(name)
+        eager = eager and at_home
+        cdef wl_cell* cell = host.adopt(self, WL_RUNNING if eager else WL_SCHEDULED)
+        self.log_destroy_pending = True
+        if at_home and not host.on_worker:
+            list_task_briefly(self)
+            self.listed_briefly = True
+            host.briefly_listed += 1
+        elif not host.on_worker:
+            list_task_weakly(self)
+        if observer:
+            (<Observer>observer).spawned(self)
+        if eager:
+            return self.run_eagerly(host)
+        wl_cell_act(cell, WL_SUBMIT)
+        return 0
+
+    cdef int run_eagerly(self, TaskHost host) except -1:
+        cdef Budget outer_budget = host.budget[0]
+        outer = asyncio.current_task(host.loop)
+        set_current_task(host.loop, self)
+        try:
+            self.run(host)
+        finally:
+            host.budget[0] = outer_budget
+            set_current_task(host.loop, outer)
+            if self.state != UNSETTLED:
+                with cython.critical_section(self):
+                    self.coroutine = None
+        return 0
+
+    # Stepping.
+
+    cdef int run(self, TaskHost runner) except -1:
+        """Step a RUNNING task in its context, and leave it parked or done."""
+        cdef wl_cell* cell = self.cell
+        cdef void* watcher = observer
+        cdef bint lost = False
+        cdef Pause pause
+        while True:
+            if PyContext_Enter(self.context) < 0:
+                return self.fail(take_error())
+            runner.budget[0] = Budget(FULL_BUDGET, True, watcher != NULL)
+            try:
+                if watcher:
+                    (<Observer>watcher).step_began(self)
+                if lost:
+                    (<Awaiter>self.waiter).report_lost_wake()
+                pause = self.step(runner)
+                if pause == AGAIN:
+                    self.wake()
+            finally:
+                runner.budget.enforced = False
+                if watcher:
+                    (<Observer>watcher).step_ended(self)
+                if PyContext_Exit(self.context) < 0:
+                    take_error()
+            # Parking comes last: from then on another worker may be running this task.
+            if pause == FINISHED or wl_cell_park(cell, pause == FOR_WAKER):
+                return 0
+            lost = True
+
+    cdef Pause step(self, TaskHost runner) except BROKEN:
+        """Resume the coroutine, again and again while what it awaits is ready."""
+        cdef PyObject* out = NULL
+        cdef PySendResult status
+        error = None
+        if self.wait == LEAF:
+            # Cancelling is looked at before a poll, never after: a value once returned arrives.
+            if self.must_cancel and not self.pass_cancellation_on():
+                error = self.take_cancellation(None)
+            elif not self.poll_leaf(<Awaiter>self.waiter):
+                return FOR_WAKER
+        else:
+            if self.wait != NOTHING:
+                error = self.waiter_error()
+            if self.must_cancel:
+                error = self.take_cancellation(error)
+
+        while True:
+            if self.wait != NOTHING:
+                self.set_waiter(NOTHING, None)
+            if error is None:
+                status = PyIter_Send(self.coroutine, None, &out)
+            else:
+                status = throw_into(self.coroutine, error, &out)
+            if status == PYGEN_ERROR:
+                self.fail(take_error())
+                return FINISHED
+            yielded, error = steal(out), None
+            if status == PYGEN_RETURN:
+                self.finish(yielded)
+                return FINISHED
+            if yielded is None:  # asyncio.sleep(0)
+                return AGAIN
+            if type(yielded) is not Awaiter:
+                try:
+                    self.block_on(yielded, runner)
+                except BaseException as mistake:
+                    self.set_waiter(MISTAKE, mistake)
+                    return AGAIN
+                return FOR_ASYNCIO
+            self.set_waiter(LEAF, yielded)
+            if self.must_cancel or runner.budget.left <= 0:
+                return AGAIN
+            runner.budget.left -= 1
+            if not self.poll_leaf(<Awaiter>yielded):
+                return FOR_WAKER
+
+    cdef void set_waiter(self, Wait wait, waiter) noexcept:
+        with cython.critical_section(self):
+            self.wait = wait
+            self.waiter = waiter
+
+    cdef bint poll_leaf(self, Awaiter awaiter) except -1:
+        # The waker is only lent, so a poll that does not keep it costs no atomic operation.
+        cdef wl_waker waker = wl_waker(self.cell, TASK_VTABLE)
+        cdef bint ready = awaiter.poll(&waker, None)
+        cdef void* watcher = observer
+        if watcher:
+            (<Observer>watcher).polled(self, awaiter.future, ready)
+        return ready
+
+    cdef int block_on(self, yielded, TaskHost runner) except -1:
+        """Wait for the asyncio future that the coroutine yielded, or raise what is wrong."""
+        cdef Promise promise
+        if (
+            (type(yielded) is Promise or type(yielded) is Task)
+            and (<Promise>yielded).host is runner
+            and (<Promise>yielded).blocking
+            and yielded is not self
+        ):
+            promise = <Promise>yielded
+            promise.blocking = False
+            self.set_waiter(BLOCKED, promise)
+            if not promise.listen(self, None):
+                self.unblock()
+        else:
+            check_yielded(self, yielded, runner)
+            yielded._asyncio_future_blocking = False
+            self.set_waiter(BLOCKED, yielded)
+            yielded.add_done_callback(self._wakeup, context=self.context)
+        if self.must_cancel:
+            self.pass_cancellation_on()
+        return 0
+
+    cdef int unblock(self) except -1:
+        if self.host.debug:
+            self.host.check_thread()
+        with cython.critical_section(self):
+            if self.wait == BLOCKED:
+                self.wait = UNBLOCKED
+                self.wake()
+        return 0
+
+    cdef void wake(self) noexcept:
+        cdef wl_waker waker
+        with cython.critical_section(self):
+            if self.cell:
+                waker = wl_waker(self.cell, TASK_VTABLE)
+                wl_waker_wake_by_ref(&waker)
+
+    cdef object waiter_error(self):
+        if self.wait == MISTAKE:
+            return self.waiter
+        if type(self.waiter) is Promise or type(self.waiter) is Task:
+            if (<Promise>self.waiter).state != UNSETTLED:
+                return (<Promise>self.waiter).error()
+        try:
+            self.waiter.result()
+        except BaseException as error:
+            return error
+        return None
+
+    # Finishing.
+
+    cdef int finish(self, result) except -1:
+        self.retire()
+        # asyncio drops the result of a task that cancelled itself in its last step. But that of
+        # a worker's task, or of a bare future, may be a message which nothing else holds.
+        if self.must_cancel and not self.host.on_worker and type(self.coroutine) is not Awaiter:
+            self.must_cancel = False
+            return self.settle(CANCELLED, cancellation(None, self._cancel_message))
+        return self.settle(SUCCEEDED, result)
+
+    cdef int fail(self, error) except -1:
+        self.retire()
+        if isinstance(error, CancelledError):
+            return self.settle(CANCELLED, cancellation(error, None))
+        self.settle(RAISED, raised(error))
+        if isinstance(error, (KeyboardInterrupt, SystemExit)):
+            raise error
+        return 0
+
+    cdef int retire(self) except -1:
+        """Give up the cell, and leave the host and asyncio's list."""
+        cdef wl_cell* cell
+        with cython.critical_section(self):
+            cell, self.cell = self.cell, NULL
+        if cell:
+            wl_cell_finish(cell)
+            (<TaskHost>self.host).forget(self)
+            self.unlist()
+        return 0
+
+    cdef int unlist(self) except -1:
+        if self.listed_briefly:
+            self.listed_briefly = False
+            (<TaskHost>self.host).briefly_listed -= 1
+            unlist_task(self)
+        return 0
+
+    # Cancelling.
+
+    def cancel(self, msg=None):
+        """Have CancelledError raised at the task's `await`. False if it is done already.
+
+        Any thread may call this.
+        """
+        self.check_bound()
+        cdef Task task = self
+        cdef Task landmark = self
+        cdef size_t hops = 0
+        self.unretrieved = False
+        if self.state != UNSETTLED:
+            return False
+        # The request goes down the chain of tasks that await each other, which may be long.
+        while True:
+            if belongs_elsewhere(task):
+                call_soon(task.host, task.cancel, (msg,), None)
+                return True
+            with cython.critical_section(task):
+                task.cancel_requests += 1
+            awaited = task.awaited()
+            if type(awaited) is not Task or (<Task>awaited).state != UNSETTLED:
+                if awaited is None or not awaited.cancel(msg=msg):
+                    task.interrupt(msg)
+                return True
+            if awaited is landmark:  # They await each other in a ring, so break it here.
+                landmark.unlisten([task])
+                task.interrupt(msg)
+                task.unblock()
+                return True
+            task = <Task>awaited
+            hops += 1
+            if hops & (hops - 1) == 0:
+                landmark = task
+
+    cdef object awaited(self):
+        """The asyncio future or task that a cancellation should go to, or None."""
+        with cython.critical_section(self):
+            wait, waiter = self.wait, self.waiter
+        if wait == LEAF:
+            return (<Awaiter>waiter).future.cancels_through()
+        return waiter if wait == BLOCKED or wait == UNBLOCKED else None
+
+    cdef int interrupt(self, message) except -1:
+        with cython.critical_section(self):
+            self.cancel_message = message
+            self.must_cancel = True
+            # In any other state a task of the loop is running or about to, and will see the flag.
+            if self.wait == LEAF or self.host.on_worker:
+                self.wake()
+        return 0
+
+    cdef bint pass_cancellation_on(self) except -1:
+        """Hand a pending request to what the task awaits, and say whether that took it."""
+        awaited = self.awaited()
+        if awaited is None or not awaited.cancel(msg=self._cancel_message):
+            return False
+        self.must_cancel = False
+        return True
+
+    cdef object take_cancellation(self, error):
+        self.must_cancel = False
+        return error if isinstance(error, CancelledError) else self.cancelled_error()
+
+    def cancelling(self):
+        """How many requests to cancel it have not been taken back."""
+        return self.cancel_requests
+
+    def uncancel(self):
+        """Take back one request to cancel it, and return how many are left."""
+        with cython.critical_section(self):
+            if self.cancel_requests > 0:
+                self.cancel_requests -= 1
+                if not self.cancel_requests and PY_VERSION_HEX >= 0x030D0000:
+                    self.must_cancel = False
+            return self.cancel_requests
+
+    # The rest of asyncio.Task.
+
+    cdef object iterator(self):
+        cdef Host here
+        if self.state == UNSETTLED:
+            self.check_bound()
+            here = current_host()
+            # Across threads there is no loop to rely on, so the wait is by waker.
+            if self.host.on_worker or (here is not None and here.on_worker):
+                return awaiter_for(Join(self))
+        return Promise.iterator(self)
+
+    def get_coro(self):
+        with cython.critical_section(self):
+            return self.coroutine
+
+    def get_context(self):
+        return self.context
+
+    def get_name(self):
+        with cython.critical_section(self):
+            return f"Task-{self.name}" if type(self.name) is int else self.name
+
+    def set_name(self, value, /):
+        name = str(value)
+        with cython.critical_section(self):
+            self.name = name
+
+    def get_stack(self, *, limit=None):
+        return task_get_stack(self, limit)
+
+    def print_stack(self, *, limit=None, file=None):
+        return task_print_stack(self, limit, file)
+
+    def set_result(self, result, /):
+        raise RuntimeError("Task does not support set_result operation")
+
+    def set_exception(self, exception, /):
+        raise RuntimeError("Task does not support set_exception operation")
+
+    def __repr__(self):
+        if self.coroutine is None and self.state == UNSETTLED:
+            return "<Task uninitialized>"
+        return task_repr(self)
+
+    @property
+    def __class__(self):
+        return StockTask
+
+    @property
+    def _coro(self):
+        return self.get_coro()
+
+    @property
+    def _must_cancel(self):
+        return <bint>self.must_cancel
+
+    @property
+    def _fut_waiter(self):
+        with cython.critical_section(self):
+            return None if self.wait == MISTAKE else self.waiter
+
+    @property
+    def _cancel_message(self):
+        with cython.critical_section(self):
+            if self.state == CANCELLED:
+                return (<Failure>self.outcome).cancel_message
+            return self.cancel_message
+
+    @property
+    def _log_destroy_pending(self):
+        return <bint>self.log_destroy_pending
+
+    @_log_destroy_pending.setter
+    def _log_destroy_pending(self, bint wanted):
+        self.log_destroy_pending = wanted
+
+    @property
+    def _wakeup(self):
+        cdef Wakeup wakeup = Wakeup.__new__(Wakeup)
+        wakeup.task = self
+        return wakeup
+
+
+allow_attributes(Task)
+
+
+@cython.final
+@cython.freelist(16)
+cdef class Wakeup:
+    """The done-callback that a task gives a stock future.
+
+    `call_soon` knows it, and queues the task in its place. A callback that then woke the task
+    would be a turn late, and out of asyncio's order.
+    """
+
+    def __call__(self, future):
+        self.task.unblock()
+
+    def __repr__(self):
+        return "Task.task_wakeup"
+
+
+cdef bint belongs_elsewhere(Task task) except -1:
+    """Whether it is a loop's task, and that loop is running on another thread."""
+    cdef Host host = task.host
+    return not host.on_worker and this_thread().host != <void*>host and host.loop.is_running()
+
+
+cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
+    blocking = getattr(yielded, "_asyncio_future_blocking", None)
+    if blocking is None and inspect.isgenerator(yielded):
+        raise RuntimeError(
+            f"yield was used instead of yield from for generator in task {task!r} with {yielded!r}"
+        )
+    if blocking is None:
+        raise RuntimeError(f"Task got bad yield: {yielded!r}")
+    if runner.on_worker:
+        yielded._asyncio_future_blocking = False
+        raise RuntimeError(
+            f"{task.get_name()} runs on a worker thread, and awaited {yielded!r}, which is bound "
+            "to the event loop: start this code with wakeloop.spawn_local() instead"
+        )
+    if loop_of(yielded) is not runner.loop:
+        raise RuntimeError(f"Task {task!r} got Future {yielded!r} attached to a different loop")
+    if not blocking:
+        raise RuntimeError(
+            f"yield was used instead of yield from in task {task!r} with {yielded!r}"
+        )
+    if yielded is task:
+        task.blocking = False
+        raise RuntimeError(f"Task cannot await on itself: {task!r}")
+    return 0
+
+
+cdef object take_number(TaskHost host):
+    # Workers take numbers in blocks, to keep off a counter that they all share.
+    with cython.critical_section(host):
+        if not host.numbers_left:
+            host.numbers_left = 1024 if host.on_worker else 1
+            host.next_number = wl_take_task_numbers(host.numbers_left)
+        host.numbers_left -= 1
+        host.next_number += 1
+        return host.next_number - 1
+
+
+cdef Task start_task(TaskHost host, coroutine, name, context, bint eager):
+    cdef Task task = Task.__new__(Task)
+    task.start(host, coroutine, name, context, eager)
+    return task
+
+
+cdef Task spawn_on(TaskHost host, awaitable, name, str caller):
+    if host.closed:
+        raise RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
+    host.check_usable()
+    return start_task(host, as_coroutine(awaitable, caller), name, None, False)
+
+
+def spawn(awaitable, name=None):
+    """Start a task that runs `awaitable`, on a worker if the executor has any.
+
+    The executor owns the task: it runs on if its handle is dropped, and a failure that nobody
+    awaited is reported.
+    """
+    try:
+        return spawn_on((<TaskHost>require_host("spawn()")).spawn_host(), awaitable, name, "spawn")
+    except RuntimeError:
+        discard(awaitable)
+        raise
+
+
+def spawn_local(awaitable, name=None):
+    """Start a task on the thread that runs the asyncio loop, where asyncio libraries work."""
+    try:
+        return spawn_on(
+            (<TaskHost>require_host("spawn_local()")).loop_host(), awaitable, name, "spawn_local"
+        )
+    except RuntimeError:
+        discard(awaitable)
+        raise

@@ -1,0 +1,34 @@
+cimport cython
+
+from wakeloop.core.csrc cimport wl_waker, wl_waker_vtable
+
+
+cdef class RawWakerVTable:
+    cdef readonly object clone
+    cdef readonly object wake
+    cdef readonly object wake_by_ref
+    cdef readonly object drop
+
+
+cdef class RawWaker:
+    cdef readonly object data
+    cdef readonly RawWakerVTable vtable
+
+
+cdef class Waker:
+    cdef wl_waker raw  # Owned. Never NULL: a blank Waker holds the no-op.
+
+    cpdef wake(self)
+    cpdef wake_by_ref(self)
+    cpdef Waker clone(self)
+    cpdef bint will_wake(self, Waker other) except -1
+
+
+@cython.final
+cdef class Context:
+    cdef readonly Waker waker
+
+
+cdef Waker adopt_waker(wl_waker raw)
+cdef Waker function_waker(object function)
+cdef Context context_for(const wl_waker* waker)

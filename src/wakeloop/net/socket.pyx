@@ -1,0 +1,173 @@
+"""A socket that the reactor watches, and the shape of every operation on one.
+
+An operation tries its system call first, and waits only if that would block. So one that is
+cancelled has done nothing.
+"""
+
+cimport cython
+
+from wakeloop.core.csrc cimport wl_waker
+from wakeloop.core.future cimport NativeFuture
+from wakeloop.core.host cimport current_host, require_host
+from wakeloop.core.poll cimport NotReady
+from wakeloop.core.reactor cimport READ, WRITE, Direction, Reactor, Waiter, Watch
+from wakeloop.core.waker cimport Context
+
+import errno
+
+
+cdef class Socket:
+    """Owns a `socket.socket`, which it makes non-blocking and closes when it is closed."""
+
+    def __cinit__(self):
+        self.fd = -1
+        self.watches = []
+
+    def __init__(self, sock):
+        if self.sock is not None:
+            raise RuntimeError(f"{self!r} already has a socket")
+        sock.setblocking(False)
+        self.fd = sock.fileno()
+        self.sock = sock
+
+    def __del__(self):
+        # The socket object closes itself, with a ResourceWarning.
+        self.disown_watches()
+
+    cdef int check_open(self) except -1:
+        if self.sock is None:
+            raise RuntimeError(
+                f"this {type(self).__name__} has no socket: get one from bind(), connect() or "
+                "accept()"
+            )
+        if self.fd < 0:
+            raise OSError(errno.EBADF, f"this {type(self).__name__} is closed")
+        return 0
+
+    cdef Watch watch_here(self):
+        """Its watch in this thread's reactor. A socket may go between executors and workers."""
+        cdef Reactor reactor = require_host("wakeloop.net").reactor
+        cdef Watch watch
+        self.check_open()
+        if self.latest_watch is None or self.latest_watch.reactor is not reactor:
+            self.watches = [watch for watch in self.watches if not watch.reactor.closed]
+            watch = reactor.watch(self.fd)
+            if watch not in self.watches:
+                watch.own(self)
+                self.watches.append(watch)
+            self.latest_watch = watch
+        return self.latest_watch
+
+    cdef int disown_watches(self) except -1:
+        cdef Watch watch
+        with cython.critical_section(self):
+            self.fd = -1
+            watches, self.watches, self.latest_watch = self.watches, [], None
+        for watch in watches:
+            watch.disown(self)
+        return 0
+
+    def close(self):
+        """Close the socket. Whoever waits on it gets an OSError. Closing twice does nothing."""
+        self.disown_watches()
+        if self.sock is not None:
+            self.sock.close()
+
+    def __enter__(self):
+        self.check_open()
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    async def __aenter__(self):
+        return self.__enter__()
+
+    async def __aexit__(self, *exception):
+        self.close()
+
+    def fileno(self):
+        """The descriptor, or -1 once it is closed."""
+        return self.fd
+
+    def setsockopt(self, level, option, value):
+        """As on `socket.socket`."""
+        self._socket.setsockopt(level, option, value)
+
+    def getsockopt(self, level, option):
+        """As on `socket.socket`."""
+        return self._socket.getsockopt(level, option)
+
+    @property
+    def local_address(self):
+        """The address that this end is bound to."""
+        return self._socket.getsockname()
+
+    @property
+    def _socket(self):
+        self.check_open()
+        return self.sock
+
+    def _when_readable(self, str name, function):
+        """A future for `function(sock)`, called again for as long as it would block."""
+        return call_when(self, READ, name, function)
+
+    def _when_writable(self, str name, function):
+        return call_when(self, WRITE, name, function)
+
+    def __repr__(self):
+        return f"<{type(self).__name__} {'closed' if self.fd < 0 else f'fd={self.fd}'}>"
+
+
+cdef class Operation(NativeFuture):
+    cdef object attempt(self):
+        """The value, or NotReady if it would block. The socket is open, and locked."""
+        raise NotImplementedError
+
+    cdef object shortcut(self):
+        if current_host() is None:
+            return NotReady
+        with cython.critical_section(self.socket):
+            self.socket.check_open()
+            return self.attempt()
+
+    cdef object step(self, const wl_waker* waker, Context cx):
+        cdef Watch watch
+        with cython.critical_section(self.socket):
+            watch = self.socket.watch_here()
+            outcome = self.attempt()
+            if outcome is not NotReady:
+                self.release()
+                return outcome
+            if self.waiter is None:
+                self.waiter = Waiter.__new__(Waiter)
+            self.waiter.wait(watch, self.direction, waker)
+            self.socket.check_open()  # Waiting for the reactor's lock lets go of the socket's.
+        return NotReady
+
+    cdef int release(self) except -1:
+        return 0 if self.waiter is None else self.waiter.cancel()
+
+
+@cython.final
+cdef class Call(Operation):
+    cdef object function
+    cdef str name
+
+    cdef object attempt(self):
+        try:
+            return self.function(self.socket.sock)
+        except BlockingIOError:
+            return NotReady
+
+    def __repr__(self):
+        return f"{self.socket!r}.{self.name}()"
+
+
+cdef Call call_when(Socket socket, Direction direction, str name, function):
+    cdef Call call = Call.__new__(Call)
+    call.socket = socket
+    call.direction = direction
+    call.name = name
+    call.function = function
+    return call

@@ -1,0 +1,182 @@
+"""Reading and writing a connected stream socket."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_SetFromErrno
+from libc.errno cimport EAGAIN, EINTR, errno
+from libc.string cimport memcpy
+
+from wakeloop.core.poll cimport NotReady
+from wakeloop.core.reactor cimport READ, WRITE, Watch
+from wakeloop.net.socket cimport Operation, Socket
+
+from asyncio import IncompleteReadError
+from socket import SHUT_WR
+
+
+cdef extern from "<sys/socket.h>":
+    """
+    #ifndef MSG_NOSIGNAL
+    #define MSG_NOSIGNAL 0
+    #endif
+    enum { WL_SCRATCH_SIZE = 256 * 1024 };
+    static _Thread_local char wl_scratch[WL_SCRATCH_SIZE];
+    """
+    enum:
+        MSG_NOSIGNAL
+        SCRATCH_SIZE "WL_SCRATCH_SIZE"
+    char* scratch "wl_scratch"
+    Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)
+    Py_ssize_t send(int fd, const void* buffer, size_t size, int flags)
+
+
+cdef enum:
+    WOULD_BLOCK = -2
+
+
+cdef class Stream(Socket):
+    """A two-way stream of bytes. One task may read it while another writes."""
+
+    cdef bytearray unread  # What `read_exact` has received, and nobody has been given.
+    cdef Watch drained_watch
+    cdef unsigned long drained_at
+
+    def __cinit__(self):
+        self.unread = bytearray()
+
+    def read(self, Py_ssize_t size):
+        """A future for 1 to `size` bytes, or `b""` at the end. Cancelling it loses nothing."""
+        return start_read(self, size, False)
+
+    def read_exact(self, Py_ssize_t size):
+        """A future for exactly `size` bytes. It raises `asyncio.IncompleteReadError` at the end.
+
+        Cancelling it leaves what it has received in the stream, for the next read.
+        """
+        return start_read(self, size, True)
+
+    def write_all(self, data):
+        """A future that sends all of `data`. If it is cancelled, a part may have been sent."""
+        cdef WriteAll write = WriteAll.__new__(WriteAll)
+        write.socket = self
+        write.direction = WRITE
+        PyObject_GetBuffer(data, &write.data, PyBUF_SIMPLE)
+        return write
+
+    def shutdown(self):
+        """Tell the peer that nothing more will be written. Reading goes on."""
+        self._socket.shutdown(SHUT_WR)
+
+    @property
+    def peer_address(self):
+        """The address of the other end."""
+        return self._socket.getpeername()
+
+    cdef Py_ssize_t receive(self, char* buffer, Py_ssize_t size) except -1:
+        cdef Py_ssize_t count = recv(self.fd, buffer, size, 0)
+        while count < 0 and errno == EINTR:
+            count = recv(self.fd, buffer, size, 0)
+        if count < 0 and errno != EAGAIN:
+            PyErr_SetFromErrno(OSError)
+        self.drained_watch = self.latest_watch if count and count < size else None
+        if self.drained_watch is not None:
+            self.drained_at = self.drained_watch.times_ready[<int>READ]
+        return WOULD_BLOCK if count < 0 else count
+
+    cdef bint looks_empty(self) except -1:
+        """Whether the last read emptied the socket, and the reactor has seen nothing since."""
+        cdef Watch watch = self.drained_watch
+        return (
+            watch is not None
+            and watch.times_ready[<int>READ] == self.drained_at
+            and watch is self.latest_watch
+        )
+
+    cdef int keep(self, const char* data, Py_ssize_t count) except -1:
+        cdef Py_ssize_t had = len(self.unread)
+        PyByteArray_Resize(self.unread, had + count)
+        memcpy(PyByteArray_AS_STRING(self.unread) + had, data, count)
+        return 0
+
+    cdef bytes take(self, Py_ssize_t size):
+        size = min(size, len(self.unread))
+        taken = PyBytes_FromStringAndSize(PyByteArray_AS_STRING(self.unread), size)
+        del self.unread[:size]
+        return taken
+
+
+@cython.final
+cdef class Read(Operation):
+    cdef Py_ssize_t size
+    cdef bint exact
+
+    cdef object attempt(self):
+        cdef Stream stream = <Stream?>self.socket
+        cdef char* buffer = scratch
+        cdef Py_ssize_t count
+        while len(stream.unread) < (self.size if self.exact else min(self.size, 1)):
+            # Skip a call that would almost surely fail. If it would not, the reactor will say so.
+            if self.waiter is None and stream.looks_empty():
+                return NotReady
+            count = stream.receive(
+                buffer, SCRATCH_SIZE if self.exact else min(self.size, <Py_ssize_t>SCRATCH_SIZE)
+            )
+            if count == WOULD_BLOCK:
+                return NotReady
+            if not self.exact or (count == self.size and not stream.unread):
+                return PyBytes_FromStringAndSize(buffer, count)
+            if not count:
+                raise IncompleteReadError(stream.take(self.size), self.size)
+            stream.keep(buffer, count)
+        return stream.take(self.size)
+
+    def __repr__(self):
+        return f"{self.socket!r}.{'read_exact' if self.exact else 'read'}({self.size})"
+
+
+cdef Read start_read(Stream stream, Py_ssize_t size, bint exact):
+    if size < 0:
+        raise ValueError(f"cannot read {size} bytes: to read everything, read until it gives b''")
+    cdef Read read = Read.__new__(Read)
+    read.socket = stream
+    read.direction = READ
+    read.size = size
+    read.exact = exact
+    return read
+
+
+@cython.final
+cdef class WriteAll(Operation):
+    cdef Py_buffer data
+    cdef Py_ssize_t sent
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.data)
+
+    cdef object attempt(self):
+        cdef Py_ssize_t count
+        while self.sent < self.data.len:
+            count = send(
+                self.socket.fd,
+                <char*>self.data.buf + self.sent,
+                self.data.len - self.sent,
+                MSG_NOSIGNAL,
+            )
+            if count >= 0:
+                self.sent += count
+            elif errno == EAGAIN:
+                return NotReady
+            elif errno != EINTR:
+                PyErr_SetFromErrno(OSError)
+        PyBuffer_Release(&self.data)  # So that a bytearray can be resized again.
+        return None
+
+    cdef int release(self) except -1:
+        self.sent = self.data.len
+        PyBuffer_Release(&self.data)
+        return Operation.release(self)
+
+    def __repr__(self):
+        return f"{self.socket!r}.write_all({self.data.len} bytes)"

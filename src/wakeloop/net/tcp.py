@@ -1,0 +1,70 @@
+"""TCP listeners and streams."""
+
+import contextlib
+import errno
+import os
+import socket
+from typing import Self
+
+from wakeloop.core.coroutine import into_future
+from wakeloop.core.future import Future
+from wakeloop.net.addresses import Address, first_that_works
+from wakeloop.net.socket import Socket
+from wakeloop.net.stream import Stream
+
+
+class TcpStream(Stream):
+    """A TCP connection, with Nagle's algorithm off. Get one from `connect` or from a listener."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        super().__init__(sock)
+        with contextlib.suppress(OSError):  # The peer may have reset it already.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    @classmethod
+    def connect(cls, host: str, port: int) -> Future[Self]:
+        """Connect to the first address of `host` that accepts. Cancelling closes the socket."""
+        return into_future(first_that_works(host, port, socket.SOCK_STREAM, cls._connect))
+
+    @classmethod
+    async def _connect(cls, sock: socket.socket, address: Address) -> Self:
+        def connect(sock: socket.socket) -> None:
+            # Asking again gives the first call's outcome, or says that there is none yet.
+            code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or sock.connect_ex(address)
+            if code not in (0, errno.EISCONN):
+                raise OSError(code, os.strerror(code))
+
+        stream = cls(sock)
+        try:
+            await stream._when_writable("connect", connect)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
+
+
+class TcpListener(Socket):
+    """A socket that accepts TCP connections. Get one from `bind`."""
+
+    @classmethod
+    def bind(cls, host: str, port: int, *, backlog: int = socket.SOMAXCONN) -> Future[Self]:
+        """Listen on the first address of `host` that can be bound. Port 0 picks a free one."""
+
+        async def listen(sock: socket.socket, address: Address) -> Self:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            sock.bind(address)
+            sock.listen(backlog)
+            return cls(sock)
+
+        return into_future(first_that_works(host, port, socket.SOCK_STREAM, listen))
+
+    def accept(self) -> Future[tuple[TcpStream, Address]]:
+        """The next connection, and its peer's address. Cancelling it loses no connection."""
+        return self._when_readable("accept", _accept)
+
+
+def _accept(listener: socket.socket) -> tuple[TcpStream, Address]:
+    while True:
+        with contextlib.suppress(ConnectionAbortedError):  # The client gave up in the queue.
+            sock, address = listener.accept()
+            return TcpStream(sock), address
