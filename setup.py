@@ -40,7 +40,7 @@ every_module = Extension(
     ["src/wakeloop/**/*.pyx"],
     include_dirs=["csrc", "src/wakeloop/core"],
     depends=glob("csrc/*.h") + glob("src/wakeloop/core/*.h"),
-    extra_compile_args=["-std=gnu11", "-fvisibility=hidden", "-O2", "-g1"],
+    extra_compile_args=["-std=gnu11", "-fvisibility=hidden", "-fno-plt", "-g1"],
 )
 
 setup(

@@ -1,5 +1,8 @@
 """Rust's async model for Python: a Future is polled, and a Waker has it polled again."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from wakeloop import net
 from wakeloop.aio import new_event_loop
 from wakeloop.blocking import spawn_blocking
@@ -8,8 +11,10 @@ from wakeloop.core.coroutine import CoroutineState, into_future
 from wakeloop.core.future import Future, LostWakeError
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.sleep import now, sleep, sleep_until
-from wakeloop.core.task import Task, spawn, spawn_local
+from wakeloop.core.spawn import spawn, spawn_local
+from wakeloop.core.task import Task
 from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
+from wakeloop.native import get_include
 from wakeloop.runtime import Executor, run
 
 __all__ = [
@@ -26,6 +31,8 @@ __all__ = [
     "Ready",
     "Task",
     "Waker",
+    "dump",
+    "get_include",
     "into_future",
     "net",
     "new_event_loop",
@@ -39,5 +46,18 @@ __all__ = [
     "spawn",
     "spawn_blocking",
     "spawn_local",
+    "trace",
     "yield_now",
 ]
+
+if TYPE_CHECKING:
+    from wakeloop import trace
+    from wakeloop.trace import dump
+else:
+
+    def __getattr__(name):
+        # The tools that watch a run stand above the runtime, and load only when asked for.
+        if name not in ("dump", "trace"):
+            raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
+        trace = importlib.import_module("wakeloop.trace")
+        return trace if name == "trace" else trace.dump

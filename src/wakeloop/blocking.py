@@ -9,7 +9,8 @@ from typing import TypeVar, TypeVarTuple
 from wakeloop.core.future import Future
 from wakeloop.core.host import require_executor
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.task import Task, spawn
+from wakeloop.core.spawn import spawn
+from wakeloop.core.task import Task
 from wakeloop.core.waker import AtomicWaker, Context
 
 T = TypeVar("T")
@@ -45,4 +46,6 @@ def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
         )
     loop = require_executor("spawn_blocking()")
     job = loop._submit(None, contextvars.copy_context().run, function, *args)
-    return spawn(BlockingJob(job, getattr(function, "__qualname__", type(function).__name__)))
+    future = BlockingJob(job, getattr(function, "__qualname__", type(function).__name__))
+    loop._hold_clock(job)
+    return spawn(future)

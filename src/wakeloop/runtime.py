@@ -34,11 +34,7 @@ class Executor:
 
     def spawn(self, awaitable: Awaitable[T], name: str | None = None) -> Task[T]:
         """Start a task, from any thread."""
-        try:
-            return self._loop._spawn(awaitable, name, "Executor.spawn", False)
-        except RuntimeError:
-            discard(awaitable)
-            raise
+        return self._loop._spawn(awaitable, name)
 
     def block_on(self, awaitable: Awaitable[T]) -> T:
         """Run tasks on this thread until `awaitable` is done, and return its result.
@@ -95,7 +91,9 @@ class Executor:
     def _check_free(self, caller: str) -> None:
         _check_thread_is_free(f"Executor.{caller}")
         if self._loop.is_closed():
-            raise RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
+            raise RuntimeError(
+                f"{caller}() was called on an executor that is closed: make a new one"
+            )
         self._loop._check_usable()
         if self._loop.is_running():
             raise RuntimeError(

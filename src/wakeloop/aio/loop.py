@@ -68,6 +68,11 @@ class EventLoop(LoopCore, asyncio.SelectorEventLoop):
                 executor = self._default_executor
         return executor.submit(function, *args)
 
+    def _hold_clock(self, job):
+        """Stop the virtual clock until `job` is done and its earlier callbacks have run."""
+        self._count_job(1)
+        job.add_done_callback(lambda _: self._count_job(-1))
+
 
 def new_event_loop():
     """A new executor, as an asyncio event loop."""

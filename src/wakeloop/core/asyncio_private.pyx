@@ -3,8 +3,11 @@
 A Python that lacks one fails here, at import, and not later with wrong behaviour.
 """
 
+from cpython.object cimport PyObject
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
+
+from wakeloop.core.capi cimport call_builtin
 
 import pkgutil
 import sys
@@ -55,7 +58,7 @@ else:
 
 cdef int set_current_task(loop, task) except -1:
     if PY_VERSION_HEX >= 0x030E0000:
-        swap_current_task(loop, task)
+        call_builtin(swap_current_task, loop, <PyObject*>task)
     elif task is None:
         current_tasks.pop(loop, None)
     else:
@@ -78,7 +81,7 @@ else:
 
 cdef int list_task_briefly(task) except -1:
     if PY_VERSION_HEX >= 0x030C0000:
-        register_briefly(task)
+        call_builtin(register_briefly, task, NULL)
     else:
         weak_references.add(PyWeakref_NewRef(task, None))
     return 0
@@ -86,7 +89,7 @@ cdef int list_task_briefly(task) except -1:
 
 cdef int unlist_task(task) except -1:
     if PY_VERSION_HEX >= 0x030C0000:
-        unregister(task)
+        call_builtin(unregister, task, NULL)
     else:
         weak_references.discard(PyWeakref_NewRef(task, None))
     return 0

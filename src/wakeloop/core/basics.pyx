@@ -2,8 +2,15 @@
 
 cimport cython
 
+from wakeloop.core.capi cimport FREE_THREADED, Py_REFCNT
 from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
-from wakeloop.core.future cimport NativeFuture
+from wakeloop.core.future cimport (
+    Budget,
+    NativeFuture,
+    awaiter_for,
+    exception_to_throw,
+    thread_budget,
+)
 from wakeloop.core.poll cimport NotReady, from_poll
 from wakeloop.core.waker cimport Context, Waker, adopt_waker, context_for
 
@@ -63,13 +70,52 @@ cdef class YieldNow(NativeFuture):
         wl_waker_wake_by_ref(waker)
         return NotReady
 
+    def __await__(self):
+        # Every driver takes a bare `yield` to mean just this, and it needs no awaiter.
+        cdef Budget* budget = thread_budget()
+        if self.yielded or self.finished or not budget.enforced or budget.no_shortcuts:
+            return awaiter_for(self)
+        self.finished = True
+        return BareYield.__new__(BareYield)
+
     def __repr__(self):
         return "yield_now()"
 
 
+@cython.final
+@cython.freelist(128)
+cdef class BareYield:
+    """What `(yield)` does in a generator, without the cost of a generator."""
+
+    cdef bint yielded
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.yielded:
+            raise StopIteration
+        self.yielded = True
+
+    def send(self, value):
+        return next(self)
+
+    def throw(self, kind, value=None, traceback=None):
+        raise exception_to_throw(kind, value, traceback)
+
+    def close(self):
+        pass
+
+
+cdef YieldNow spare_yield = YieldNow.__new__(YieldNow)
+
+
 def yield_now():
     """A future that wakes itself and is pending once, which lets every other ready task run."""
-    return YieldNow.__new__(YieldNow)
+    if FREE_THREADED or Py_REFCNT(spare_yield) > 1:
+        return YieldNow.__new__(YieldNow)
+    spare_yield.yielded = spare_yield.finished = False  # Nobody else has it, so it is as new.
+    return spare_yield
 
 
 @cython.final

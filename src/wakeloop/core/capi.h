@@ -79,6 +79,31 @@ static inline void wl_install_send(PyObject *type, sendfunc send) {
     ((PyTypeObject *)type)->tp_iternext = wl_next_by_sending;
 }
 
+/* Call a function of _asyncio's, straight to its C code when that takes arguments as expected. */
+static inline int wl_call_builtin(PyObject *function, PyObject *first, PyObject *second) {
+    PyObject *args[] = {first, second}, *result;
+    Py_ssize_t count = second ? 2 : 1;
+    if (PyCFunction_CheckExact(function) &&
+        PyCFunction_GET_FLAGS(function) == (METH_FASTCALL | METH_KEYWORDS))
+        result = ((_PyCFunctionFastWithKeywords)(void (*)(void))PyCFunction_GET_FUNCTION(function))(
+            PyCFunction_GET_SELF(function), args, count, NULL);
+    else
+        result = PyObject_Vectorcall(function, args, count, NULL);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Put `method` on a type that is already made. It takes its arguments as vectorcall does. */
+static inline int wl_install_method(PyObject *type, PyMethodDef *method) {
+    method->ml_flags = METH_FASTCALL | METH_KEYWORDS;
+    PyObject *descriptor = PyDescr_NewMethod((PyTypeObject *)type, method);
+    if (!descriptor) return -1;
+    int status = PyDict_SetItemString(((PyTypeObject *)type)->tp_dict, method->ml_name, descriptor);
+    Py_DECREF(descriptor);
+    PyType_Modified((PyTypeObject *)type);
+    return status;
+}
+
 /* Let the collector see references that only C structures hold. Returns the old function. */
 static inline traverseproc wl_install_traverse(PyObject *type, traverseproc traverse) {
     traverseproc fields = ((PyTypeObject *)type)->tp_traverse;

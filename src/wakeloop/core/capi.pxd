@@ -11,7 +11,15 @@ cdef extern from "Python.h":
 
     ctypedef PySendResult (*sendfunc)(PyObject* self, PyObject* value, PyObject** out) noexcept
 
+    ctypedef void* PyCFunction
+
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        PyCFunction ml_meth
+        const char* ml_doc
+
     PySendResult PyIter_Send(object iterator, object value, PyObject** out)
+    Py_ssize_t Py_REFCNT(object instance)
     bint PyCoro_CheckExact(object candidate)
 
     bint PyContext_CheckExact(object candidate)
@@ -22,7 +30,11 @@ cdef extern from "Python.h":
     int Py_EnterRecursiveCall(const char* where) except -1
     void Py_LeaveRecursiveCall()
 
+    const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
     PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+    object call_vector "PyObject_Vectorcall" (
+        object function, PyObject** args, size_t count, PyObject* names
+    )
     PyObject** PySequence_Fast_ITEMS(object sequence)
     object PyObject_GenericGetDict(object instance, void* unused)
     void PyErr_WriteUnraisable(object culprit)
@@ -36,8 +48,12 @@ cdef extern from "capi.h":
     void set_error "wl_set_error" (object error)
     PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
+    int call_builtin "wl_call_builtin" (object function, object first, PyObject* second) except -1
+    int install_method "wl_install_method" (object cls, PyMethodDef* method) except -1
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
+
+    void prefetch "__builtin_prefetch" (const void* address)
 
     # Take over a reference that C code owns.
     object steal "(PyObject*)" (void* reference)

@@ -18,7 +18,9 @@ from wakeloop.core.capi cimport (
     PySendResult,
     install_send,
     sendfunc,
+    set_error,
     steal,
+    take_error,
 )
 from wakeloop.core.csrc cimport wl_waker
 from wakeloop.core.poll cimport NotReady, from_poll, to_poll
@@ -129,6 +131,20 @@ cdef class NativeFuture(Future):
         return 0
 
 
+# Entering a `try` with an `except` costs as much as a whole poll. Called through these types, a
+# function returns NULL when it raises.
+ctypedef PyObject* (*AdvanceOrNull)(Future, const wl_waker*, Context) noexcept
+ctypedef PyObject* (*TryNowOrNull)(Future) noexcept
+
+
+cdef object advance(Future future, const wl_waker* waker, Context cx):
+    return future.advance(waker, cx)
+
+
+cdef object try_now(Future future):
+    return future.try_now()
+
+
 @cython.final
 @cython.freelist(64)
 cdef class Awaiter:
@@ -138,11 +154,11 @@ cdef class Awaiter:
         """Poll the future, and say whether the coroutine can now be resumed."""
         if self.stage != WAITING:
             return True
-        try:
-            outcome = self.future.advance(waker, cx)
-        except BaseException as error:
-            self.fail(error)
+        cdef PyObject* answer = (<AdvanceOrNull>advance)(self.future, waker, cx)
+        if not answer:
+            self.fail(take_error())
             return True
+        outcome = steal(answer)
         if outcome is NotReady:
             return False
         with cython.critical_section(self):
@@ -156,6 +172,7 @@ cdef class Awaiter:
             cause = error
             error = RuntimeError(f"{type(self.future).__qualname__}.poll() raised StopIteration")
             error.__cause__ = cause
+        cdef bint unfinished
         with cython.critical_section(self):
             unfinished = self.stage == FRESH or self.stage == WAITING
             self.outcome = error
@@ -181,20 +198,19 @@ cdef class Awaiter:
 
     cdef PySendResult resume(self, PyObject** out) except PYGEN_ERROR:
         cdef Budget* budget
+        cdef PyObject* answer
         if self.stage == FRESH:
             budget = thread_budget()
             self.stage = WAITING
             if budget.left > 0 and not budget.no_shortcuts:
-                try:
-                    outcome = self.future.try_now()
-                except BaseException as error:
+                answer = (<TryNowOrNull>try_now)(self.future)
+                outcome = steal(answer) if answer else take_error()
+                if outcome is not NotReady:
                     budget.left -= 1
-                    self.fail(error)
-                else:
-                    if outcome is not NotReady:
-                        budget.left -= 1
+                    if answer:
                         self.stage = SPENT
                         return hand_over(outcome, out, PYGEN_RETURN)
+                    self.fail(outcome)
         elif self.stage == WAITING:
             self.poll_for_stock_task()
         elif self.stage == SPENT:
@@ -204,10 +220,11 @@ cdef class Awaiter:
             self._asyncio_future_blocking = True
             return hand_over(self, out, PYGEN_NEXT)
         outcome, self.outcome = self.outcome, None
-        failed = self.stage == FAILED
+        cdef bint failed = self.stage == FAILED
         self.stage = SPENT
         if failed:
-            raise outcome
+            set_error(outcome)
+            return PYGEN_ERROR
         return hand_over(outcome, out, PYGEN_RETURN)
 
     cdef int poll_for_stock_task(self) except -1:

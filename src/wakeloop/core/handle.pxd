@@ -8,11 +8,14 @@ from wakeloop.core.scheduler cimport Runnable
 cdef class Handle(Runnable):
     cdef Host host
     cdef readonly object _callback
-    cdef readonly tuple _args
+    # Up to two arguments are kept without their tuple: one object fewer for the collector to scan.
+    cdef object first  # The whole tuple, if there are more.
+    cdef object second
     cdef readonly object _context
     cdef readonly object _source_traceback
     cdef str last_repr
     cdef readonly bint _cancelled
+    cdef int count
     cdef object __weakref__
 
     cdef int prepare(self, Host host, object callback, tuple args, object context) except -1

@@ -6,6 +6,7 @@ from cpython.ref cimport Py_XDECREF
 from libc.math cimport INFINITY, isnan
 
 from wakeloop.core.capi cimport (
+    PY_VECTORCALL_ARGUMENTS_OFFSET,
     PyContext_CopyCurrent,
     PyContext_Enter,
     PyContext_Exit,
@@ -28,7 +29,11 @@ cdef class Handle(Runnable):
     cdef int prepare(self, Host host, callback, tuple args, context) except -1:
         self.host = host
         self._callback = callback
-        self._args = args
+        self.count = len(args)
+        if self.count:
+            self.first = args if self.count > 2 else args[0]
+        if self.count == 2:
+            self.second = args[1]
         self._context = PyContext_CopyCurrent() if context is None else context
         if host.debug:
             self._source_traceback = caller_stack()
@@ -36,21 +41,32 @@ cdef class Handle(Runnable):
 
     cdef int run(self) except -1:
         cdef PyObject* result = NULL
+        cdef PyObject* args[3]
         with cython.critical_section(self):
             if self._cancelled:
                 return 0
-            callback, args = self._callback, self._args
+            callback, first, second = self._callback, self.first, self.second
+        args[1], args[2] = <PyObject*>first, <PyObject*>second
         error = None
         if PyContext_Enter(self._context) < 0:
             error = take_error()
         else:
-            result = PyObject_Vectorcall(callback, PySequence_Fast_ITEMS(args), len(args), NULL)
+            if self.count > 2:
+                result = PyObject_Vectorcall(
+                    callback, PySequence_Fast_ITEMS(first), self.count, NULL
+                )
+            else:  # The spare place in front saves a bound method from copying them.
+                result = PyObject_Vectorcall(
+                    callback, args + 1, self.count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL
+                )
             if not result:
                 error = take_error()
             if PyContext_Exit(self._context) < 0:
                 error = take_error()
             Py_XDECREF(result)
-        return 0 if error is None else self.report(error, callback, args)
+        if error is not None:
+            self.report(error, callback, as_tuple(self.count, first, second))
+        return 0
 
     cdef int report(self, error, callback, tuple args) except -1:
         if isinstance(error, (SystemExit, KeyboardInterrupt)):
@@ -72,7 +88,7 @@ cdef class Handle(Runnable):
                 self._cancelled = True
                 if self.host.debug:
                     self.last_repr = repr(self)
-                self._callback = self._args = None
+                self._callback = self.first = self.second = None
 
     def cancelled(self):
         return self._cancelled
@@ -81,12 +97,17 @@ cdef class Handle(Runnable):
         return self._context
 
     @property
+    def _args(self):
+        with cython.critical_section(self):
+            return None if self._cancelled else as_tuple(self.count, self.first, self.second)
+
+    @property
     def __class__(self):
         return asyncio.Handle
 
     def __repr__(self):
         with cython.critical_section(self):
-            last_repr, callback, args = self.last_repr, self._callback, self._args
+            last_repr, callback = self.last_repr, self._callback
         if last_repr is not None:
             return last_repr
         parts = [type(self).__name__]
@@ -95,7 +116,7 @@ cdef class Handle(Runnable):
         if type(self) is TimerHandle:
             parts.append(f"when={(<TimerHandle>self)._when}")
         if callback is not None:
-            parts.append(format_callback(callback, args, self.host.debug))
+            parts.append(format_callback(callback, self._args, self.host.debug))
         if self._source_traceback:
             frame = self._source_traceback[-1]
             parts.append(f"created at {frame[0]}:{frame[1]}")
@@ -126,6 +147,10 @@ cdef class TimerHandle(Handle):
         if operation == Py_EQ or operation == Py_NE:
             return (contents(self) == contents(other)) == (operation == Py_EQ)
         return PyObject_RichCompare(self._when, other._when, operation)
+
+
+cdef tuple as_tuple(int count, first, second):
+    return first if count > 2 else (first, second)[:count]
 
 
 cdef tuple contents(handle):

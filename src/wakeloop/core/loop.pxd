@@ -1,6 +1,6 @@
 cimport cython
 
-from wakeloop.core.task cimport TaskHost
+from wakeloop.core.task_host cimport TaskHost
 
 
 @cython.final
@@ -24,5 +24,6 @@ cdef class LoopHost(TaskHost):
 cdef class LoopCore:
     cdef readonly LoopHost _host
     cdef public object _task_factory
+    cdef object __weakref__
 
     cdef int check_call(self, object callback, str method, bint any_thread) except -1

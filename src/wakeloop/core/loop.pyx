@@ -6,8 +6,10 @@ moment. `wakeloop.aio` makes a whole event loop of `LoopCore`.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
+from wakeloop.core.capi cimport PyCFunction, PyMethodDef, call_vector, install_method
 from wakeloop.core.csrc cimport (
     wl_entry,
     wl_monotonic,
@@ -24,19 +26,23 @@ from wakeloop.core.poller cimport Poller, new_poller
 from wakeloop.core.promise cimport Promise
 from wakeloop.core.reactor cimport READ, WRITE, Direction, Watch, new_reactor
 from wakeloop.core.scheduler cimport Runnable, fork_count, new_scheduler
-from wakeloop.core.task cimport TaskHost, Wakeup, spawn_on, start_task
+from wakeloop.core.spawn cimport spawn_on
+from wakeloop.core.task cimport Task, Wakeup, start_task
+from wakeloop.core.task_host cimport TaskHost
 from wakeloop.core.timers cimport new_timers
 
 import asyncio
 import inspect
 import logging
+import weakref
 
 cdef enum:
     # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
     TURNS_BETWEEN_BREATHS = 64
 
+every_loop = weakref.WeakSet()
+
 cdef object logger = logging.getLogger("asyncio")
-cdef object UNSET = object()
 
 
 @cython.final
@@ -106,8 +112,8 @@ cdef class LoopHost(TaskHost):
     cdef int run(self) except -1:
         while True:
             self.begin_turn(not self.stopping)
-            self.in_plain_batch = not self.debug
-            if self.in_plain_batch:
+            self.batch = NULL if self.debug else self.scheduler.queue
+            if self.batch:
                 self.scheduler.run_batch(<void*>self)
             else:
                 while self.scheduler.queue.batch_end:
@@ -138,7 +144,7 @@ cdef class LoopHost(TaskHost):
 
     cdef bint tick(self) except -1:
         """Run the queue up to and including its first task, without ever sleeping."""
-        self.in_plain_batch = False
+        self.batch = NULL
         while True:
             self.begin_turn(False)
             if self.timers.is_virtual and self.jump_clock():
@@ -162,6 +168,7 @@ cdef class LoopCore:
     def __cinit__(self):
         self._host = LoopHost()
         self._host.loop = self
+        every_loop.add(self)
 
     # For wakeloop.aio, which has already made this the running loop.
 
@@ -207,11 +214,13 @@ cdef class LoopCore:
         if self._host.timers.is_virtual and not self._host.jobs_out:
             self._host.reactor.poller.ring()
 
-    def _spawn(self, awaitable, name, str caller, bint local):
-        return spawn_on(self._host if local else self._host.spawn_host(), awaitable, name, caller)
+    def _spawn(self, awaitable, name):
+        return spawn_on(self._host.spawn_host(), awaitable, name, "Executor.spawn")
 
     def _tasks(self):
-        return self._host.tasks()
+        """Every task that is not done, the workers' too."""
+        cdef TaskHost workers = self._host.workers
+        return self._host.tasks() + ([] if workers is None else workers.tasks())
 
     @property
     def _stopping(self):
@@ -276,22 +285,14 @@ cdef class LoopCore:
         promise.bind(self._host)
         return promise
 
-    def create_task(self, coro, *, name=UNSET, context=UNSET, eager_start=UNSET, **others):
-        if self._task_factory is not None or others:
+    def _create_task(self, coro, **options):
+        if self._task_factory is not None:
             # What a factory is passed differs with each Python, so leave that to asyncio.
-            given = {"name": name, "context": context, "eager_start": eager_start}
-            others.update([item for item in given.items() if item[1] is not UNSET])
-            return asyncio.BaseEventLoop.create_task(self, coro, **others)
+            return asyncio.BaseEventLoop.create_task(self, coro, **options)
         self._host.check_usable()
         if self._host.debug:
             self._host.check_thread()
-        return start_task(
-            self._host,
-            coro,
-            None if name is UNSET else name,
-            None if context is UNSET else context,
-            eager_start is not UNSET and eager_start,
-        )
+        return Task(coro, loop=self, **options)
 
     # Beneath add_reader, the sock_* methods and asyncio's own transports.
 
@@ -306,6 +307,34 @@ cdef class LoopCore:
 
     def _remove_writer(self, fd):
         return remove_handler(self._host, fd, WRITE)
+
+
+cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    """`loop.create_task`, unpacked by hand: Cython's **options makes a dictionary each time."""
+    cdef Py_ssize_t index
+    cdef bint eager = False
+    cdef bint usual = count == 1 and loop._task_factory is None and not loop._host.debug
+    name = context = None
+    if usual and keywords:
+        for index, keyword in enumerate(<tuple>keywords):
+            if <str>keyword == "name":
+                name = <object>args[1 + index]
+            elif <str>keyword == "context":
+                context = <object>args[1 + index]
+            elif <str>keyword == "eager_start":
+                eager = <object>args[1 + index]
+            else:
+                usual = False
+    if not usual:
+        return call_vector(loop._create_task, args, count, keywords)
+    return start_task(loop._host, <object>args[0], name, context, eager)
+
+
+cdef PyMethodDef CREATE_TASK
+CREATE_TASK.ml_name = "create_task"
+CREATE_TASK.ml_meth = <PyCFunction>create_task
+CREATE_TASK.ml_doc = "create_task($self, coro, **options)\n--\n\nStart a task that runs `coro`."
+install_method(LoopCore, &CREATE_TASK)
 
 
 cdef int descriptor_of(file) except -1:

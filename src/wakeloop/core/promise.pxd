@@ -1,8 +1,6 @@
 cimport cython
 
-from wakeloop.core.future cimport NativeFuture
 from wakeloop.core.host cimport Host
-from wakeloop.core.waker cimport Waker
 
 
 cdef enum PromiseState:
@@ -21,7 +19,7 @@ cdef class Failure:
 
 cdef class Promise:
     cdef Host host
-    cdef object outcome  # The result, or a Failure.
+    cdef object outcome  # The result or a Failure. Until then, a task's cancel message.
     cdef object listener  # One listener, or a Listeners list of (listener, context).
     cdef object listener_context
     cdef object attributes
@@ -29,7 +27,9 @@ cdef class Promise:
     cdef unsigned char state  # A PromiseState.
     cdef unsigned char blocking
     cdef unsigned char unretrieved
+    # Only tasks use these two, but here they fit in padding.
     cdef unsigned char log_destroy_pending
+    cdef unsigned char listed_briefly
 
     cdef int bind(self, Host host) except -1
     cdef int check_bound(self) except -1
@@ -43,12 +43,6 @@ cdef class Promise:
     cdef object cancelled_error(self)
     cdef object iterator(self)
     cdef int report(self, dict details) except -1
-
-
-@cython.final
-cdef class Join(NativeFuture):
-    cdef Promise promise
-    cdef Waker waker
 
 
 cdef Failure raised(object error)

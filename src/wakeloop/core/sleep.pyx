@@ -27,11 +27,13 @@ cdef class Sleep(NativeFuture):
 
     cdef object step(self, const wl_waker* waker, Context cx):
         cdef Timers timers = require_host("sleep()").timers
+        if self.timers is timers and not self.timer.place and not timers.closed:  # It has fired.
+            return None
         cdef double now = timers.now()
         cdef double delay = self.seconds
         if self.timers is not timers:
             self.release()
-            self.timers = timers
+            self.timers = None
         if self.is_delay:
             self.is_delay = False
             self.seconds = now + delay
@@ -41,6 +43,7 @@ cdef class Sleep(NativeFuture):
             self.release()
             return None
         timers.wake_at(&self.timer, self.seconds, waker)
+        self.timers = timers
         return NotReady
 
     cdef int release(self) except -1:

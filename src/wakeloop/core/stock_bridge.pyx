@@ -35,13 +35,14 @@ cdef class StockBridge:
 
     cdef Waker begin_poll(self):
         cdef Alarm alarm
+        new_reference, on_drop = weakref.ref, self._last_waker_dropped
         with cython.critical_section(self):
             self.woken = False
             alarm = None if self.alarm is None else self.alarm()
             if alarm is None:
                 alarm = Alarm.__new__(Alarm)
                 alarm.bridge = self
-                self.alarm = weakref.ref(alarm, self._last_waker_dropped)
+                self.alarm = new_reference(alarm, on_drop)
         return function_waker(alarm)
 
     def _last_waker_dropped(self, alarm):

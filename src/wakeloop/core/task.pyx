@@ -1,4 +1,4 @@
-"""A task: a coroutine, the cell that its wakers point at, and the step that polls it.
+"""A task: the step that polls its coroutine, and cancellation.
 
 Only the thread that has moved the cell to RUNNING may step a task. Whatever other threads read or
 write is under the task's critical section.
@@ -8,14 +8,8 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.version cimport PY_VERSION_HEX
-from libc.stdint cimport uint64_t
 
-from wakeloop.core.asyncio_private cimport (
-    list_task_briefly,
-    list_task_weakly,
-    set_current_task,
-    unlist_task,
-)
+from wakeloop.core.asyncio_private cimport set_current_task
 from wakeloop.core.capi cimport (
     PYGEN_ERROR,
     PYGEN_RETURN,
@@ -26,11 +20,11 @@ from wakeloop.core.capi cimport (
     PyCoro_CheckExact,
     PyIter_Send,
     PySendResult,
+    prefetch,
     steal,
     take_error,
     throw_into,
 )
-from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.csrc cimport (
     WL_RUNNING,
     WL_SCHEDULED,
@@ -38,27 +32,26 @@ from wakeloop.core.csrc cimport (
     wl_cell,
     wl_cell_act,
     wl_cell_discard,
-    wl_cell_finish,
-    wl_cell_new,
     wl_cell_park,
     wl_cell_start,
     wl_entry,
     wl_entry_kind,
+    wl_queue,
     wl_queue_task_is_next,
     wl_waker,
     wl_waker_vtable,
     wl_waker_wake_by_ref,
 )
-from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, awaiter_for, thread_budget
+from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, awaiter_for
 from wakeloop.core.handle cimport call_soon
-from wakeloop.core.host cimport Host, current_host, require_host
+from wakeloop.core.host cimport Host, current_host
+from wakeloop.core.join cimport Join
 from wakeloop.core.promise cimport (
     CANCELLED,
     RAISED,
     SUCCEEDED,
     UNSETTLED,
     Failure,
-    Join,
     Promise,
     allow_attributes,
     cancellation,
@@ -66,21 +59,13 @@ from wakeloop.core.promise cimport (
     raised,
 )
 from wakeloop.core.scheduler cimport task_vtable, this_thread
+from wakeloop.core.task_host cimport OwnedTask, TaskHost
 
 import asyncio
 import inspect
 from asyncio import CancelledError
 
 from wakeloop.core.asyncio_private import loop_of, task_get_stack, task_print_stack, task_repr
-from wakeloop.core.awaitables import discard
-
-
-cdef extern from *:
-    """
-    static _Atomic uint64_t wl_task_numbers = 1;
-    #define wl_take_task_numbers(count) atomic_fetch_add(&wl_task_numbers, count)
-    """
-    uint64_t wl_take_task_numbers(uint64_t count)
 
 
 cdef object StockTask = asyncio.Task
@@ -114,87 +99,13 @@ cdef void set_observer(Observer new) noexcept:
     observer = NULL if new is None else <void*>new
 
 
-cdef class TaskHost(Host):
-    """A host that owns tasks, from their spawn until they are done."""
-
-    cdef void* enter(self) noexcept:
-        """Become this thread's host. Returns what to pass to `leave`."""
-        cdef void* outer = this_thread().host
-        this_thread().host = <void*>self
-        self.budget = thread_budget()
-        return outer
-
-    cdef int leave(self, void* outer) except -1:
-        this_thread().host = outer
-        # A loop that has stopped may never run again, and must then be collectable.
-        cdef Task task = self.newest
-        while task is not None and self.briefly_listed:
-            if task.listed_briefly:
-                list_task_weakly(task)
-                task.unlist()
-            task = task.older
-        return 0
-
-    cdef TaskHost spawn_host(self):
-        """Where `spawn` puts a task."""
-        return self
-
-    cdef TaskHost loop_host(self):
-        """Where `spawn_local` puts a task."""
-        return self
-
-    cdef wl_cell* adopt(self, Task task, uint64_t state) except NULL:
-        with cython.critical_section(self):
-            self.check_usable()
-            task.cell = wl_cell_new(self.home, &TASK, <void*>task, state)
-            if not task.cell:
-                raise MemoryError
-            if self.newest is not None:
-                self.newest.newer = <void*>task
-            task.older, self.newest = self.newest, task
-            return task.cell
-
-    cdef int forget(self, Task task) except -1:
-        with cython.critical_section(self):
-            older, task.older = task.older, None
-            if older is not None:
-                older.newer = task.newer
-            if task.newer:
-                (<Task>task.newer).older = older
-            else:
-                self.newest = older
-        return 0
-
-    cdef int clear_current_task(self) except -1:
-        if self.task_is_current:
-            self.task_is_current = False
-            set_current_task(self.loop, None)
-        return 0
-
-    cdef list tasks(self):
-        """Those that are not done, oldest first."""
-        cdef list found = []
-        cdef Task task
-        with cython.critical_section(self):
-            task = self.newest
-            while task is not None:
-                found.append(task)
-                task = task.older
-        found.reverse()
-        return found
-
-    cdef int abandon_tasks(self) except -1:
-        """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
-        cdef Task task
-        with cython.critical_section(self):
-            self.closed = True
-        for task in self.tasks():
-            task.retire()
-        return 0
-
-
 cdef int run_entry(wl_entry* entry, void* host) except -1:
+    """What the hot loop calls for a task that it has taken from its queue."""
+    cdef wl_queue* batch = (<TaskHost>host).batch
+    cdef bint task_is_next = batch and wl_queue_task_is_next(batch)
     cdef Task task
+    if task_is_next:
+        warm_up(batch.local.head)
     if wl_cell_start(<wl_cell*>entry):
         task = <Task>entry.owner
         if task.wait == BLOCKED:  # A waker left over from an earlier await.
@@ -205,18 +116,29 @@ cdef int run_entry(wl_entry* entry, void* host) except -1:
                 (<TaskHost>host).task_is_current = True
             task.run(<TaskHost>host)
     # A task that follows at once overwrites the current task, which halves the cost of keeping it.
-    if not (
-        (<TaskHost>host).in_plain_batch and wl_queue_task_is_next((<TaskHost>host).scheduler.queue)
-    ):
+    if not task_is_next:
         (<TaskHost>host).clear_current_task()
     return 0
+
+
+@cython.nonecheck(False)
+cdef inline void warm_up(wl_entry* upcoming) noexcept:
+    """With thousands of tasks, a step is mostly cache misses. Take them a step early."""
+    prefetch(<void*>(<Task>upcoming.owner).coroutine)
+    prefetch(<char*><void*>(<Task>upcoming.owner).coroutine + 64)
+    prefetch(<void*>(<Task>upcoming.owner).context)
+    prefetch(<void*>(<Task>upcoming.owner).waiter)
+    if upcoming.next:
+        prefetch(upcoming.next.owner)
+        prefetch(<char*>upcoming.next.owner + 128)
+        prefetch(upcoming.next.next)
 
 
 cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
 
 
 @cython.final
-cdef class Task(Promise):
+cdef class Task(OwnedTask):
     """A spawned coroutine or future, and the handle by which to await or cancel it.
 
     It behaves as an `asyncio.Task`, and passes for one in `isinstance`.
@@ -226,7 +148,6 @@ cdef class Task(Promise):
         self.start(<TaskHost?>host_of(loop), coro, name, context, eager_start)
 
     cdef int start(self, TaskHost host, coroutine, name, context, bint eager) except -1:
-        cdef bint at_home = this_thread().host == <void*>host
         if not PyCoro_CheckExact(coroutine) and not asyncio.iscoroutine(coroutine):
             raise TypeError(f"a coroutine was expected, got {coroutine!r}")
         if context is not None and not PyContext_CheckExact(context):
@@ -234,16 +155,13 @@ cdef class Task(Promise):
         self.bind(host)
         self.coroutine = coroutine
         self.context = PyContext_CopyCurrent() if context is None else context
-        self.name = take_number(host) if name is None else str(name)
-        eager = eager and at_home
-        cdef wl_cell* cell = host.adopt(self, WL_RUNNING if eager else WL_SCHEDULED)
+        if name is None:
+            self.number = host.take_number()
+        else:
+            self.name = str(name)
+        eager = eager and this_thread().host == <void*>host
+        cdef wl_cell* cell = host.adopt(self, &TASK, WL_RUNNING if eager else WL_SCHEDULED)
         self.log_destroy_pending = True
-        if at_home and not host.on_worker:
-            list_task_briefly(self)
-            self.listed_briefly = True
-            host.briefly_listed += 1
-        elif not host.on_worker:
-            list_task_weakly(self)
         if observer:
             (<Observer>observer).spawned(self)
         if eager:
@@ -270,6 +188,7 @@ cdef class Task(Promise):
     cdef int run(self, TaskHost runner) except -1:
         """Step a RUNNING task in its context, and leave it parked or done."""
         cdef wl_cell* cell = self.cell
+        cdef wl_waker waker = wl_waker(cell, TASK_VTABLE)
         cdef void* watcher = observer
         cdef bint lost = False
         cdef Pause pause
@@ -284,7 +203,7 @@ cdef class Task(Promise):
                     (<Awaiter>self.waiter).report_lost_wake()
                 pause = self.step(runner)
                 if pause == AGAIN:
-                    self.wake()
+                    wl_waker_wake_by_ref(&waker)
             finally:
                 runner.budget.enforced = False
                 if watcher:
@@ -330,12 +249,7 @@ cdef class Task(Promise):
             if yielded is None:  # asyncio.sleep(0)
                 return AGAIN
             if type(yielded) is not Awaiter:
-                try:
-                    self.block_on(yielded, runner)
-                except BaseException as mistake:
-                    self.set_waiter(MISTAKE, mistake)
-                    return AGAIN
-                return FOR_ASYNCIO
+                return FOR_ASYNCIO if self.block_on(yielded, runner) else AGAIN
             self.set_waiter(LEAF, yielded)
             if self.must_cancel or runner.budget.left <= 0:
                 return AGAIN
@@ -357,28 +271,34 @@ cdef class Task(Promise):
             (<Observer>watcher).polled(self, awaiter.future, ready)
         return ready
 
-    cdef int block_on(self, yielded, TaskHost runner) except -1:
-        """Wait for the asyncio future that the coroutine yielded, or raise what is wrong."""
-        cdef Promise promise
+    cdef bint block_on(self, yielded, TaskHost runner) except -1:
+        """Wait for the asyncio future that the coroutine yielded. False if that is a mistake."""
         if (
             (type(yielded) is Promise or type(yielded) is Task)
             and (<Promise>yielded).host is runner
             and (<Promise>yielded).blocking
             and yielded is not self
+            and not self.must_cancel
         ):
-            promise = <Promise>yielded
-            promise.blocking = False
-            self.set_waiter(BLOCKED, promise)
-            if not promise.listen(self, None):
+            (<Promise>yielded).blocking = False
+            self.set_waiter(BLOCKED, yielded)
+            if not (<Promise>yielded).listen(self, None):
                 self.unblock()
-        else:
+            return True
+        try:
             check_yielded(self, yielded, runner)
             yielded._asyncio_future_blocking = False
             self.set_waiter(BLOCKED, yielded)
-            yielded.add_done_callback(self._wakeup, context=self.context)
-        if self.must_cancel:
-            self.pass_cancellation_on()
-        return 0
+            if not isinstance(yielded, Promise):
+                yielded.add_done_callback(self._wakeup, context=self.context)
+            elif not (<Promise>yielded).listen(self, None):
+                self.unblock()
+            if self.must_cancel:
+                self.pass_cancellation_on()
+        except BaseException as mistake:
+            self.set_waiter(MISTAKE, mistake)
+            return False
+        return True
 
     cdef int unblock(self) except -1:
         if self.host.debug:
@@ -388,13 +308,6 @@ cdef class Task(Promise):
                 self.wait = UNBLOCKED
                 self.wake()
         return 0
-
-    cdef void wake(self) noexcept:
-        cdef wl_waker waker
-        with cython.critical_section(self):
-            if self.cell:
-                waker = wl_waker(self.cell, TASK_VTABLE)
-                wl_waker_wake_by_ref(&waker)
 
     cdef object waiter_error(self):
         if self.wait == MISTAKE:
@@ -426,24 +339,6 @@ cdef class Task(Promise):
         self.settle(RAISED, raised(error))
         if isinstance(error, (KeyboardInterrupt, SystemExit)):
             raise error
-        return 0
-
-    cdef int retire(self) except -1:
-        """Give up the cell, and leave the host and asyncio's list."""
-        cdef wl_cell* cell
-        with cython.critical_section(self):
-            cell, self.cell = self.cell, NULL
-        if cell:
-            wl_cell_finish(cell)
-            (<TaskHost>self.host).forget(self)
-            self.unlist()
-        return 0
-
-    cdef int unlist(self) except -1:
-        if self.listed_briefly:
-            self.listed_briefly = False
-            (<TaskHost>self.host).briefly_listed -= 1
-            unlist_task(self)
         return 0
 
     # Cancelling.
@@ -492,7 +387,9 @@ cdef class Task(Promise):
 
     cdef int interrupt(self, message) except -1:
         with cython.critical_section(self):
-            self.cancel_message = message
+            if self.state != UNSETTLED:
+                return 0
+            self.outcome = message
             self.must_cancel = True
             # In any other state a task of the loop is running or about to, and will see the flag.
             if self.wait == LEAF or self.host.on_worker:
@@ -545,7 +442,7 @@ cdef class Task(Promise):
 
     def get_name(self):
         with cython.critical_section(self):
-            return f"Task-{self.name}" if type(self.name) is int else self.name
+            return f"Task-{self.number}" if self.name is None else self.name
 
     def set_name(self, value, /):
         name = str(value)
@@ -591,7 +488,7 @@ cdef class Task(Promise):
         with cython.critical_section(self):
             if self.state == CANCELLED:
                 return (<Failure>self.outcome).cancel_message
-            return self.cancel_message
+            return self.outcome if self.state == UNSETTLED else None
 
     @property
     def _log_destroy_pending(self):
@@ -659,49 +556,7 @@ cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
     return 0
 
 
-cdef object take_number(TaskHost host):
-    # Workers take numbers in blocks, to keep off a counter that they all share.
-    with cython.critical_section(host):
-        if not host.numbers_left:
-            host.numbers_left = 1024 if host.on_worker else 1
-            host.next_number = wl_take_task_numbers(host.numbers_left)
-        host.numbers_left -= 1
-        host.next_number += 1
-        return host.next_number - 1
-
-
 cdef Task start_task(TaskHost host, coroutine, name, context, bint eager):
     cdef Task task = Task.__new__(Task)
     task.start(host, coroutine, name, context, eager)
     return task
-
-
-cdef Task spawn_on(TaskHost host, awaitable, name, str caller):
-    if host.closed:
-        raise RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
-    host.check_usable()
-    return start_task(host, as_coroutine(awaitable, caller), name, None, False)
-
-
-def spawn(awaitable, name=None):
-    """Start a task that runs `awaitable`, on a worker if the executor has any.
-
-    The executor owns the task: it runs on if its handle is dropped, and a failure that nobody
-    awaited is reported.
-    """
-    try:
-        return spawn_on((<TaskHost>require_host("spawn()")).spawn_host(), awaitable, name, "spawn")
-    except RuntimeError:
-        discard(awaitable)
-        raise
-
-
-def spawn_local(awaitable, name=None):
-    """Start a task on the thread that runs the asyncio loop, where asyncio libraries work."""
-    try:
-        return spawn_on(
-            (<TaskHost>require_host("spawn_local()")).loop_host(), awaitable, name, "spawn_local"
-        )
-    except RuntimeError:
-        discard(awaitable)
-        raise

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Never, TypeVar
+
+from wakeloop.core.future import Future
+from wakeloop.core.poll import Poll
+from wakeloop.core.waker import Context
+
+_T = TypeVar("_T")
+
+def ready(value: _T) -> Future[_T]: ...
+def pending() -> Future[Never]: ...
+def yield_now() -> Future[None]: ...
+def poll_fn(function: Callable[[Context], Poll[_T]]) -> Future[_T]: ...

@@ -1,0 +1,25 @@
+import enum
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar, final, overload
+
+from wakeloop.core.future import Future, NativeFuture
+
+_T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
+
+class CoroutineState(enum.Enum):
+    START = 1
+    WAITING = 2
+    DONE = 3
+
+@final
+class CoroutineFuture(NativeFuture[_T_co]):
+    @property
+    def state(self) -> CoroutineState: ...
+    @property
+    def waiting_on(self) -> Awaitable[Any] | None: ...
+
+@overload
+def into_future(awaitable: Coroutine[Any, Any, _T]) -> CoroutineFuture[_T]: ...
+@overload
+def into_future(awaitable: Awaitable[_T]) -> Future[_T]: ...

@@ -1,0 +1,10 @@
+import asyncio
+from typing import Self, TypeVar, final
+
+from wakeloop.core.future import NativeFuture
+
+_T_co = TypeVar("_T_co", covariant=True)
+
+@final
+class Join(NativeFuture[_T_co]):
+    def __new__(cls, promise: asyncio.Future[_T_co]) -> Self: ...

@@ -1,0 +1,23 @@
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from typing_extensions import disjoint_base
+
+from wakeloop.core.task import Task
+
+_T = TypeVar("_T")
+
+every_loop: WeakSet[LoopCore]
+
+@disjoint_base
+class LoopCore:
+    def _run_turns(self, only_one_task: bool) -> bool | None: ...
+    def _close_core(self) -> None: ...
+    def _check_usable(self) -> None: ...
+    def _configure(
+        self, virtual_clock: bool, shuffle: Callable[[list[Any]], None] | None
+    ) -> None: ...
+    def _count_job(self, change: int) -> None: ...
+    def _spawn(self, awaitable: Awaitable[_T], name: str | None) -> Task[_T]: ...
+    def _tasks(self) -> list[Task[Any]]: ...

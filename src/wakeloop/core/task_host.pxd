@@ -1,0 +1,40 @@
+from libc.stdint cimport uint64_t
+
+from wakeloop.core.csrc cimport wl_cell, wl_entry_kind, wl_home, wl_queue
+from wakeloop.core.future cimport Budget
+from wakeloop.core.host cimport Host
+from wakeloop.core.promise cimport Promise
+
+
+cdef class OwnedTask(Promise):
+    cdef wl_cell* cell  # NULL once it is done.
+    cdef OwnedTask older
+    cdef void* newer
+
+    cdef void wake(self) noexcept
+    cdef int retire(self) except -1
+    cdef int unlist(self) except -1
+
+
+cdef class TaskHost(Host):
+    cdef wl_home* home
+    cdef OwnedTask newest
+    cdef size_t briefly_listed
+    cdef uint64_t next_number
+    cdef uint64_t numbers_left
+    cdef Budget* budget  # That of the thread which is running this host.
+    cdef bint task_is_current
+    cdef wl_queue* batch  # Set while entries run back to back, with nothing between.
+
+    cdef void* enter(self) noexcept
+    cdef int leave(self, void* outer) except -1
+    cdef TaskHost spawn_host(self)
+    cdef TaskHost loop_host(self)
+    cdef uint64_t take_number(self) noexcept
+    cdef wl_cell* adopt(
+        self, OwnedTask task, const wl_entry_kind* kind, uint64_t state
+    ) except NULL
+    cdef int forget(self, OwnedTask task) except -1
+    cdef int clear_current_task(self) except -1
+    cdef list tasks(self)
+    cdef int abandon_tasks(self) except -1

@@ -1,0 +1,165 @@
+"""Who owns a task. An executor holds each of its tasks, in a list, from spawn until done."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+
+from wakeloop.core.asyncio_private cimport (
+    list_task_briefly,
+    list_task_weakly,
+    set_current_task,
+    unlist_task,
+)
+from wakeloop.core.csrc cimport (
+    wl_cell,
+    wl_cell_finish,
+    wl_cell_new,
+    wl_entry_kind,
+    wl_waker,
+    wl_waker_vtable,
+    wl_waker_wake_by_ref,
+)
+from wakeloop.core.future cimport thread_budget
+from wakeloop.core.host cimport Host
+from wakeloop.core.promise cimport Promise
+from wakeloop.core.scheduler cimport task_vtable, this_thread
+
+
+cdef extern from *:
+    """
+    static _Atomic uint64_t wl_task_numbers = 1;
+    #define wl_take_task_numbers(count) atomic_fetch_add(&wl_task_numbers, count)
+    """
+    uint64_t wl_take_task_numbers(uint64_t count)
+
+
+cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
+
+
+cdef class OwnedTask(Promise):
+    """The part of a task that its host deals with: its cell, and its place in the list."""
+
+    cdef void wake(self) noexcept:
+        cdef wl_waker waker
+        with cython.critical_section(self):
+            if self.cell:
+                waker = wl_waker(self.cell, TASK_VTABLE)
+                wl_waker_wake_by_ref(&waker)
+
+    cdef int retire(self) except -1:
+        """Give up the cell, and leave the host's list and asyncio's."""
+        cdef wl_cell* cell
+        with cython.critical_section(self):
+            cell, self.cell = self.cell, NULL
+        if cell:
+            wl_cell_finish(cell)
+            (<TaskHost>self.host).forget(self)
+            self.unlist()
+        return 0
+
+    cdef int unlist(self) except -1:
+        if self.listed_briefly:
+            self.listed_briefly = False
+            (<TaskHost>self.host).briefly_listed -= 1
+            unlist_task(self)
+        return 0
+
+
+cdef class TaskHost(Host):
+    """A host that owns tasks, from their spawn until they are done."""
+
+    cdef void* enter(self) noexcept:
+        """Become this thread's host. Returns what to pass to `leave`."""
+        cdef void* outer = this_thread().host
+        this_thread().host = <void*>self
+        self.budget = thread_budget()
+        return outer
+
+    cdef int leave(self, void* outer) except -1:
+        this_thread().host = outer
+        # A loop that has stopped may never run again, and must then be collectable.
+        cdef OwnedTask task = self.newest
+        while task is not None and self.briefly_listed:
+            if task.listed_briefly:
+                list_task_weakly(task)
+                task.unlist()
+            task = task.older
+        return 0
+
+    cdef TaskHost spawn_host(self):
+        """Where `spawn` puts a task."""
+        return self
+
+    cdef TaskHost loop_host(self):
+        """Where `spawn_local` puts a task."""
+        return self
+
+    cdef uint64_t take_number(self) noexcept:
+        # Workers take numbers in blocks, to keep off a counter that they all share.
+        with cython.critical_section(self):
+            if not self.numbers_left:
+                self.numbers_left = 1024 if self.on_worker else 1
+                self.next_number = wl_take_task_numbers(self.numbers_left)
+            self.numbers_left -= 1
+            self.next_number += 1
+            return self.next_number - 1
+
+    cdef wl_cell* adopt(
+        self, OwnedTask task, const wl_entry_kind* kind, uint64_t state
+    ) except NULL:
+        """Give a new task its cell, which the caller must then submit or run."""
+        cdef wl_cell* cell
+        with cython.critical_section(self):
+            self.check_usable()
+            cell = task.cell = wl_cell_new(self.home, kind, <void*>task, state)
+            if not cell:
+                raise MemoryError
+            if self.newest is not None:
+                self.newest.newer = <void*>task
+            task.older, self.newest = self.newest, task
+        if self.on_worker:
+            return cell
+        if this_thread().host == <void*>self:
+            list_task_briefly(task)
+            task.listed_briefly = True
+            self.briefly_listed += 1
+        else:
+            list_task_weakly(task)
+        return cell
+
+    cdef int forget(self, OwnedTask task) except -1:
+        with cython.critical_section(self):
+            older, task.older = task.older, None
+            if older is not None:
+                older.newer = task.newer
+            if task.newer:
+                (<OwnedTask>task.newer).older = older
+            else:
+                self.newest = older
+        return 0
+
+    cdef int clear_current_task(self) except -1:
+        if self.task_is_current:
+            self.task_is_current = False
+            set_current_task(self.loop, None)
+        return 0
+
+    cdef list tasks(self):
+        """Those that are not done, oldest first."""
+        cdef list found = []
+        cdef OwnedTask task
+        with cython.critical_section(self):
+            task = self.newest
+            while task is not None:
+                found.append(task)
+                task = task.older
+        found.reverse()
+        return found
+
+    cdef int abandon_tasks(self) except -1:
+        """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
+        cdef OwnedTask task
+        with cython.critical_section(self):
+            self.closed = True
+        for task in self.tasks():
+            task.retire()
+        return 0

@@ -1,0 +1,8 @@
+"""The interface for C, Cython and Rust."""
+
+from pathlib import Path
+
+
+def get_include() -> str:
+    """The folder that holds `wakeloop.h`."""
+    return str(Path(__file__).with_name("include"))

@@ -1,0 +1,16 @@
+from typing import Any
+
+from _typeshed import ReadableBuffer
+from typing_extensions import disjoint_base
+
+from wakeloop.core.future import Future
+from wakeloop.net.socket import Socket
+
+@disjoint_base
+class Stream(Socket):
+    def read(self, size: int) -> Future[bytes]: ...
+    def read_exact(self, size: int) -> Future[bytes]: ...
+    def write_all(self, data: ReadableBuffer) -> Future[None]: ...
+    def shutdown(self) -> None: ...
+    @property
+    def peer_address(self) -> Any: ...

@@ -1,0 +1,72 @@
+"""Futures and helpers that many tests share."""
+
+import subprocess
+import sys
+import textwrap
+import threading
+from collections import Counter
+from pathlib import Path
+
+import wakeloop as wl
+
+ROOT = Path(__file__).parent.parent
+
+
+class Gate(wl.Future):
+    """Pending until any thread opens it. It counts its polls and closes."""
+
+    def __init__(self):
+        self.outcome = wl.PENDING
+        self.waker = None
+        self.polls = self.closes = 0
+        self.polled = threading.Event()
+
+    def poll(self, cx):
+        self.polls += 1
+        self.waker = cx.waker
+        outcome = self.outcome
+        self.polled.set()
+        return outcome
+
+    def open(self, value=None):
+        self.outcome = wl.Ready(value)
+        if waker := self.waker:
+            waker.wake()
+
+    def open_from_a_thread(self, value=None):
+        """Open it once it has been polled."""
+        thread = threading.Thread(target=lambda: self.polled.wait(30) and self.open(value))
+        thread.start()
+        return self
+
+    def close(self):
+        self.closes += 1
+
+
+def counting_waker():
+    """A waker with a vtable of its own, and a count of the calls to each slot."""
+    calls = Counter()
+
+    def clone(data):
+        calls["clone"] += 1
+        return wl.RawWaker(data, vtable)
+
+    def slot(name):
+        return lambda data: calls.update([name])
+
+    vtable = wl.RawWakerVTable(clone, slot("wake"), slot("wake_by_ref"), slot("drop"))
+    return wl.Waker.from_raw(wl.RawWaker(object(), vtable)), calls
+
+
+async def settle():
+    """Let every ready task run as far as it can."""
+    for _ in range(10):
+        await wl.yield_now()
+
+
+def run_script(source, *options):
+    """Run a program in a new interpreter, so that a crash fails one test. Returns its output."""
+    command = [sys.executable, *options, "-c", textwrap.dedent(source)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert result.returncode == 0, f"status {result.returncode}\n{result.stderr[-3000:]}"
+    return result.stdout
