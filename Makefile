@@ -26,7 +26,7 @@ build: $(VENV)/.has-build
 lint: build $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $$(git ls-files '*.pyx' '*.pxd')
+	PATH="$(BIN):$$PATH" cython-lint $$(git ls-files '*.pyx' '*.pxd')
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest wakeloop --concise --allowlist tests/stubtest_allowlist.txt
 
