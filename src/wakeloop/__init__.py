@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from wakeloop import net
 from wakeloop.aio import new_event_loop
 from wakeloop.blocking import spawn_blocking
+from wakeloop.combinators import join
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
 from wakeloop.core.future import Future, LostWakeError
@@ -34,6 +35,7 @@ __all__ = [
     "dump",
     "get_include",
     "into_future",
+    "join",
     "net",
     "new_event_loop",
     "now",

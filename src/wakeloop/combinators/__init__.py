@@ -1,0 +1,5 @@
+"""Waiting for several things at once."""
+
+from wakeloop.combinators.join import join
+
+__all__ = ["join"]
