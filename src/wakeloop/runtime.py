@@ -4,13 +4,14 @@ import asyncio
 import contextvars
 import random
 from collections.abc import Awaitable
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from wakeloop.aio import EventLoop
 from wakeloop.core.asyncio_private import running_loop
 from wakeloop.core.awaitables import discard, require_awaitable, wait_for
 from wakeloop.core.host import executor_is_running
 from wakeloop.core.task import Task
+from wakeloop.workers import MOST_WORKERS, Workers
 
 T = TypeVar("T")
 Clock = Literal["real", "virtual"]
@@ -19,18 +20,26 @@ Clock = Literal["real", "virtual"]
 class Executor:
     """Owns tasks, and polls each one when it is woken. Use it in a `with` block, or close it.
 
+    `workers=N` adds N threads that share the tasks from `spawn`, in parallel if Python has no GIL.
+
     `clock="virtual"` jumps to the next timer whenever nothing is ready, and `seed=K` shuffles the
-    order of ready tasks, the same way for the same K. Both are for tests.
+    order of ready tasks, the same way for the same K. Both are for tests, and need `workers=0`.
     """
 
+    _loop: EventLoop
+
     def __init__(self, workers: int = 0, clock: Clock = "real", seed: int | None = None) -> None:
-        if clock not in ("real", "virtual"):
-            raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
+        _check_options(workers, clock, seed)
         shuffle = None if seed is None else random.Random(seed).shuffle
         self._loop = loop = EventLoop()
         loop._configure(clock == "virtual", shuffle)
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
         self._runner.get_loop()
+        try:
+            self._workers = Workers(loop, workers) if workers else None
+        except BaseException:
+            loop.close()
+            raise
 
     def spawn(self, awaitable: Awaitable[T], name: str | None = None) -> Task[T]:
         """Start a task, from any thread."""
@@ -60,22 +69,22 @@ class Executor:
         return self._loop._tick()
 
     def close(self) -> None:
-        """Cancel the tasks that are left, wait for them, and free everything."""
+        """Cancel the tasks that are left and wait for them. Then end every thread."""
         if self._loop.is_closed():
             return
         try:
             self._loop._check_usable()
         except RuntimeError:  # A forked child must not run its parent's tasks.
-            self._loop.close()
-            return
+            return self._release()
         self._check_free("close")
         try:
-            if self._tasks():
-                self._loop.run_until_complete(self._drain(cancel=True))
-        except BaseException:
-            self._loop.close()
-            raise
-        self._runner.close()
+            if self._workers:
+                self._workers.closing = True
+            if self._workers or self._tasks():
+                self._loop.run_until_complete(self._wind_down())
+            self._runner.close()
+        finally:
+            self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -83,10 +92,12 @@ class Executor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "_loop":
-            raise RuntimeError("this Executor is not initialized: make one with Executor()")
-        raise AttributeError(f"'Executor' object has no attribute {name!r}")
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name == "_loop":
+                raise RuntimeError("this Executor is not initialized: make one with Executor()")
+            return object.__getattribute__(self, name)
 
     def _check_free(self, caller: str) -> None:
         _check_thread_is_free(f"Executor.{caller}")
@@ -111,6 +122,30 @@ class Executor:
                 for task in tasks:
                     task.cancel()
             await asyncio.wait(tasks)
+
+    async def _wind_down(self) -> None:
+        await self._drain(cancel=True)
+        if self._workers:
+            self._workers.close_generators()
+            await self._drain(cancel=False)
+
+    def _release(self) -> None:
+        try:
+            if self._workers:
+                self._workers.close()
+        finally:
+            self._loop.close()
+
+
+def _check_options(workers: int, clock: Clock, seed: int | None) -> None:
+    if not isinstance(workers, int):
+        raise TypeError(f"workers must be a whole number of threads, not {workers!r}")
+    if not 0 <= workers <= MOST_WORKERS:
+        raise ValueError(f"workers must be from 0 (none) to {MOST_WORKERS}, not {workers}")
+    if clock not in ("real", "virtual"):
+        raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
+    if workers and (clock == "virtual" or seed is not None):
+        raise ValueError("a virtual clock or a seed needs workers=0: threads are not repeatable")
 
 
 def _check_thread_is_free(caller: str) -> None:

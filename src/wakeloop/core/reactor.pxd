@@ -17,6 +17,9 @@ cdef struct WaitNode:
     wl_waker waker
 
 
+cdef double LONGEST_FREE_THREADED_WAIT
+
+
 cdef class Reactor
 
 

@@ -38,7 +38,7 @@ import os
 cdef double AUDIT_PERIOD = 0.25
 # Without the GIL, an object dropped by another thread is freed only when its maker runs bytecode.
 # That object may be a task's last waker.
-cdef double LONGEST_FREE_THREADED_WAIT = 0.1
+LONGEST_FREE_THREADED_WAIT = 0.1
 
 
 cdef inline void unlink(WaitNode* node) noexcept:

@@ -113,6 +113,7 @@ cdef class TaskHost(Host):
             cell = task.cell = wl_cell_new(self.home, kind, <void*>task, state)
             if not cell:
                 raise MemoryError
+            self.adopted += 1
             if self.newest is not None:
                 self.newest.newer = <void*>task
             task.older, self.newest = self.newest, task

@@ -1,0 +1,76 @@
+"""The threads of `Executor(workers=N)`."""
+
+import sys
+import threading
+import weakref
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from wakeloop.aio import EventLoop
+from wakeloop.core.basics import yield_now
+from wakeloop.core.sleep import sleep
+from wakeloop.core.spawn import spawn
+from wakeloop.core.workers import Pool, share_between_threads
+
+MOST_WORKERS = 1024
+
+for function in (spawn, yield_now, sleep):
+    share_between_threads(function)
+
+
+class Workers:
+    """Runs a thread for each worker of a pool, from now until `close`."""
+
+    def __init__(self, loop: EventLoop, count: int) -> None:
+        self.loop = loop
+        self.pool = Pool(loop, count)
+        self.closing = False
+        self.generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
+        self.threads: list[threading.Thread] = []
+        try:
+            for index in range(count):
+                # Daemons, or an executor that was never closed would keep the program alive.
+                thread = threading.Thread(
+                    target=self.work, args=[index], name=f"wakeloop-worker-{index}", daemon=True
+                )
+                thread.start()
+                self.threads.append(thread)
+        except BaseException:
+            self.close()
+            raise
+
+    def work(self, index: int) -> None:
+        sys.set_asyncgen_hooks(firstiter=self.generators.add, finalizer=self.close_generator)
+        while True:
+            try:
+                return self.pool.work(index)
+            except (SystemExit, KeyboardInterrupt) as request:
+                if not self.closing:
+                    self.loop.call_soon_threadsafe(self.end_program, request)
+            except Exception as error:
+                if not self.loop.is_closed():
+                    self.loop._check_usable()  # In a forked child there is no going on.
+                    report = {"message": "Exception in a worker", "exception": error}
+                    self.loop.call_exception_handler(report)
+
+    def end_program(self, request: BaseException) -> None:
+        """A task's `sys.exit()` leaves `block_on`, as it would with no workers."""
+        if not self.closing:
+            raise request
+
+    def close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        self.generators.discard(generator)
+        if not self.loop.is_closed():
+            self.loop._spawn(generator.aclose(), None)
+
+    def close_generators(self) -> None:
+        """Spawn a task to finish each async generator that was started on a worker."""
+        while self.generators:
+            self.close_generator(self.generators.pop())
+
+    def close(self) -> None:
+        self.closing = True
+        self.pool.stop()
+        for thread in self.threads:
+            thread.join()
+        self.pool.close()
