@@ -1,40 +1,78 @@
-# mypy: ignore-errors
-"""The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones."""
+"""The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones.
+
+Each private name of asyncio's that is used or overridden here is listed in `core/asyncio_private`.
+"""
 
 import asyncio
 import concurrent.futures
+import socket
 import threading
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
+from wakeloop.core.asyncio_private import StockLoop
 from wakeloop.core.loop import LoopCore
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+# If a program replaces one of these, timers must go through its version.
+TIMER_METHODS = ("time", "call_at")
 
 
 class NoSelector:
     """Stands where asyncio keeps its selector, which only its transports' reprs now look at."""
 
-    def get_key(self, fd):
+    def get_key(self, fd: int) -> NoReturn:
         raise KeyError(fd)
 
-    def close(self):
+    def close(self) -> None:
         pass
 
 
-class EventLoop(LoopCore, asyncio.SelectorEventLoop):
+class RefusesNesting(type):
+    """nest_asyncio would swap in a copy of asyncio's turn, which finds nothing here to run."""
+
+    def __setattr__(cls, name: str, value: object) -> None:
+        if str(getattr(value, "__module__", "")).startswith("nest_asyncio"):
+            raise ValueError(
+                "nest_asyncio cannot patch a wakeloop loop, which is not re-entrant: await the "
+                "inner call, run it on another thread, or use asyncio's own loop"
+            )
+        super().__setattr__(name, value)
+
+
+class EventLoop(LoopCore, asyncio.SelectorEventLoop, metaclass=RefusesNesting):
     """The executor as an `asyncio.AbstractEventLoop`."""
 
-    def __init__(self):
+    _ssock: socket.socket
+    _default_executor: concurrent.futures.Executor | None
+
+    def __init__(self) -> None:
         self._ticking = self._ticked = False
         self._pool_lock = threading.Lock()
-        super().__init__(NoSelector())
+        self._timers_are_overridden = any(
+            getattr(type(self), name) is not getattr(LoopCore, name) for name in TIMER_METHODS
+        )
+        StockLoop.__init__(self, NoSelector())
         # Only signals use this pipe. While nothing is watched, a turn makes no system call.
-        self._remove_reader(self._ssock)
+        self._remove_reader(self._ssock.fileno())
 
-    def _run_once(self):
-        self._ticked = self._run_turns(self._ticking)
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in TIMER_METHODS:
+            self._timers_are_overridden = True
+        super().__setattr__(name, value)
+
+    # Running and closing.
+
+    def _run_once(self) -> None:
+        """`run_forever` calls this for each turn. Here one call runs them all."""
+        self._ticked = bool(self._run_turns(self._ticking))
         self._stopping = True
 
-    def _tick(self):
+    def _tick(self) -> bool:
         """Poll one ready task as the running loop, and say whether there was one."""
-        self._check_running()
+        StockLoop._check_running(self)
         self._ticking = True
         try:
             self.run_forever()
@@ -42,38 +80,76 @@ class EventLoop(LoopCore, asyncio.SelectorEventLoop):
             self._ticking = False
         return self._ticked
 
-    def _check_closed(self):
+    def _check_closed(self) -> None:
         self._check_usable()
 
-    def close(self):
+    def close(self) -> None:
         super().close()
         self._close_core()
 
-    def add_signal_handler(self, sig, callback, *args):
-        super().add_signal_handler(sig, callback, *args)
-        self._add_reader(self._ssock, self._read_from_self)
+    # Signals.
 
-    def _add_callback_signalsafe(self, handle):
+    def add_signal_handler(
+        self, sig: int, callback: Callable[[*Args], object], *args: *Args
+    ) -> None:
+        super().add_signal_handler(sig, callback, *args)
+        self._add_reader(self._ssock.fileno(), StockLoop._read_from_self, self)
+
+    def _add_callback_signalsafe(self, handle: Any) -> None:
         self.call_soon(lambda: handle.cancelled() or handle._run())
 
-    def _submit(self, executor, function, *args):
+    # Threads and child processes, which a virtual clock must not outrun.
+
+    def run_in_executor(
+        self, executor: concurrent.futures.Executor | None, func: Callable[[*Args], T], *args: *Args
+    ) -> asyncio.Future[T]:
+        self._check_usable()
+        if self.get_debug():
+            StockLoop._check_callback(self, func, "run_in_executor")
+        job = self._submit(executor, func, *args)
+        future = asyncio.wrap_future(job, loop=self)
+        self._hold_clock(job)
+        return future
+
+    async def shutdown_default_executor(self, *args: Any, **options: Any) -> None:
+        self._count_job(1)
+        try:
+            await super().shutdown_default_executor(*args, **options)
+        finally:
+            self._count_job(-1)
+
+    def _submit(
+        self,
+        executor: concurrent.futures.Executor | None,
+        function: Callable[[*Args], T],
+        *args: *Args,
+    ) -> concurrent.futures.Future[T]:
         """Start a job on a thread pool, from any thread."""
         if executor is None:
-            with self._pool_lock:
-                self._check_default_executor()
-                if self._default_executor is None:
-                    self._default_executor = concurrent.futures.ThreadPoolExecutor(
-                        thread_name_prefix="asyncio"
-                    )
-                executor = self._default_executor
+            StockLoop._check_default_executor(self)
+            executor = self._default_executor or self._make_default_executor()
         return executor.submit(function, *args)
 
-    def _hold_clock(self, job):
+    def _make_default_executor(self) -> concurrent.futures.Executor:
+        # A pool starts no thread until it has a job, so the loser of a race costs nothing.
+        pool = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="asyncio")
+        with self._pool_lock:
+            if self._default_executor is None:
+                self._default_executor = pool
+            return self._default_executor
+
+    def _hold_clock(self, job: concurrent.futures.Future[Any]) -> None:
         """Stop the virtual clock until `job` is done and its earlier callbacks have run."""
-        self._count_job(1)
-        job.add_done_callback(lambda _: self._count_job(-1))
+        if self._clock_is_virtual:
+            self._count_job(1)
+            job.add_done_callback(lambda _: self._count_job(-1))
+
+    async def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
+        transport = await StockLoop._make_subprocess_transport(self, *args, **options)
+        self._pace_clock(transport)
+        return transport
 
 
-def new_event_loop():
+def new_event_loop() -> EventLoop:
     """A new executor, as an asyncio event loop."""
     return EventLoop()

@@ -1,4 +1,4 @@
-"""Every private name of asyncio's that the core relies on.
+"""Every private name of asyncio's that wakeloop relies on.
 
 A Python that lacks one fails here, at import, and not later with wrong behaviour.
 """
@@ -11,17 +11,69 @@ from wakeloop.core.capi cimport call_builtin
 
 import pkgutil
 import sys
+from types import FunctionType
+
+
+cdef object unsupported(name):
+    return ImportError(
+        f"wakeloop does not support Python {sys.version.split()[0]}, which has no "
+        f"{name.replace(':', '.')}: upgrade wakeloop, or use Python 3.11 to 3.14"
+    )
 
 
 def find(name):
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError) as error:
-        raise ImportError(
-            f"wakeloop does not support Python {sys.version.split()[0]}, which has no "
-            f"{name.replace(':', '.')}: upgrade wakeloop, or use Python 3.11 to 3.14"
-        ) from error
+        raise unsupported(name) from error
 
+
+cdef object find_class(name, str members):
+    """A class that has these members: on itself, or as attributes that its methods use."""
+    cls = find(name)
+    missing = set(members.split()).difference(dir(cls))
+    for base in cls.__mro__:
+        for method in vars(base).values():
+            if type(method) is FunctionType:
+                missing.difference_update(method.__code__.co_names)
+    if missing:
+        raise unsupported(f"{name}.{min(missing)}")
+    return cls
+
+
+# What wakeloop.aio overrides, reads or calls.
+
+StockLoop = find_class(
+    "asyncio.unix_events:_UnixSelectorEventLoop",
+    """
+    _accept_connection _add_callback_signalsafe _add_reader _add_writer _check_callback
+    _check_closed _check_default_executor _check_running _current_handle _debug _default_executor
+    _ensure_fd_no_transport _make_socket_transport _make_ssl_transport _make_subprocess_transport
+    _read_from_self _remove_reader _remove_writer _run_once _sendfile_native _ssock _start_serving
+    _stopping _task_factory _transports _write_to_self
+    """,
+)
+StockTransport = find_class(
+    "asyncio.selector_events:_SelectorSocketTransport",
+    "_force_close _protocol_paused _sendfile_compatible _start_tls_compatible",
+)
+StockTlsProtocol = find_class(
+    "asyncio.sslproto:SSLProtocol",
+    """
+    _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
+    _call_eof_received _control_ssl_reading _do_write _fatal_error _incoming _outgoing
+    _process_outgoing _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused _sslobj
+    _start_shutdown _state _transport _write_appdata _write_backlog max_size
+    """,
+)
+find_class("asyncio.base_events:Server", "_attach _detach")
+find_class("asyncio:Handle", "_run")
+find_class("socket:socket", "_accept")
+TLS_ESTABLISHED = find("asyncio.sslproto:SSLProtocolState.WRAPPED")
+TransportSocket = find("asyncio.trsock:TransportSocket")
+set_result_unless_cancelled = find("asyncio.futures:_set_result_unless_cancelled")
+
+# What tasks, futures and handles call.
 
 future_repr = find("asyncio.base_futures:_future_repr")
 task_repr = find("asyncio.base_tasks:_task_repr")

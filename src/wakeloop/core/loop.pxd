@@ -1,5 +1,8 @@
 cimport cython
 
+from wakeloop.core.handle cimport Handle
+from wakeloop.core.reactor cimport Direction
+from wakeloop.core.scheduler cimport Runnable
 from wakeloop.core.task_host cimport TaskHost
 
 
@@ -8,6 +11,8 @@ cdef class LoopHost(TaskHost):
     cdef TaskHost workers  # Where `spawn` goes, or None for here.
     cdef object shuffle
     cdef Py_ssize_t jobs_out
+    cdef list children  # Under a virtual clock, the transports of child processes.
+    cdef double last_jump  # The real time of the last jump or new child, while there are any.
     cdef bint is_running
     cdef bint stopping
     cdef unsigned turns
@@ -15,6 +20,7 @@ cdef class LoopHost(TaskHost):
     cdef int begin_turn(self, bint may_sleep) except -1
     cdef int sleep(self) except -1
     cdef bint jump_clock(self) except -1
+    cdef double seconds_to_jump(self) except -1
     cdef int run(self) except -1
     cdef bint run_one(self) except -1
     cdef bint tick(self) except -1
@@ -24,6 +30,14 @@ cdef class LoopHost(TaskHost):
 cdef class LoopCore:
     cdef readonly LoopHost _host
     cdef public object _task_factory
+    cdef public bint _timers_are_overridden
+    cdef dict files  # What was passed to add_reader or add_writer, by (descriptor, direction).
     cdef object __weakref__
 
     cdef int check_call(self, object callback, str method, bint any_thread) except -1
+    cdef Handle add_handler(self, object file, Direction direction, object callback, tuple args)
+    cdef bint remove_handler(self, object file, Direction direction) except -1
+
+
+cdef int descriptor_of(object file) except? -1
+cdef bint cancel_handler(Runnable old) except -1

@@ -56,6 +56,7 @@ cdef class LoopHost(TaskHost):
         self.reactor = new_reactor(poller, self.scheduler)
         self.home = &self.scheduler.queue.home
         self.forks = fork_count()
+        self.children = []
 
     def __del__(self):
         # C structures point into the tasks and timers, so this must come before any is freed.
@@ -94,6 +95,8 @@ cdef class LoopHost(TaskHost):
             if events or self.jump_clock():
                 return events
         cdef double seconds = self.timers.begin_sleep()
+        if self.children and not self.jobs_out:
+            seconds = min(seconds, self.seconds_to_jump())
         cdef bint asleep = seconds > 0 and not self.stopping and wl_queue_fall_asleep(queue)
         try:
             return self.reactor.wait(seconds if asleep else 0)
@@ -106,8 +109,21 @@ cdef class LoopHost(TaskHost):
         cdef double deadline = self.timers.next_deadline()
         if self.jobs_out or deadline == INFINITY or self.scheduler.has_entries():
             return False
+        if self.children:
+            self.children = [child for child in self.children if child.get_returncode() is None]
+            if self.children and self.seconds_to_jump() > 0:
+                return False
+            self.last_jump = wl_monotonic()
         self.timers.virtual_now = max(self.timers.virtual_now, deadline)
         return True
+
+    cdef double seconds_to_jump(self) except -1:
+        """While a child process runs, a jump waits for as much real time as it will skip.
+
+        To stand still would hang a program that sleeps, or times out, and then kills its child.
+        """
+        cdef double skipped = self.timers.next_deadline() - self.timers.virtual_now
+        return max(0.0, self.last_jump + skipped - wl_monotonic())
 
     cdef int run(self) except -1:
         while True:
@@ -168,6 +184,7 @@ cdef class LoopCore:
     def __cinit__(self):
         self._host = LoopHost()
         self._host.loop = self
+        self.files = {}
         every_loop.add(self)
 
     # For wakeloop.aio, which has already made this the running loop.
@@ -199,6 +216,7 @@ cdef class LoopCore:
                 raise RuntimeError("Cannot close a running event loop")
             self._host.closed = True
         self._host.close()
+        self.files.clear()
 
     def _check_usable(self):
         self._host.check_usable()
@@ -213,6 +231,16 @@ cdef class LoopCore:
             self._host.jobs_out += change
         if self._host.timers.is_virtual and not self._host.jobs_out:
             self._host.reactor.poller.ring()
+
+    def _pace_clock(self, child):
+        """The virtual clock is no faster than the real one while this child process runs."""
+        if self._host.timers.is_virtual:
+            self._host.children.append(child)
+            self._host.last_jump = wl_monotonic()
+
+    @property
+    def _clock_is_virtual(self):
+        return self._host.timers.is_virtual
 
     def _spawn(self, awaitable, name):
         return spawn_on(self._host.spawn_host(), awaitable, name, "Executor.spawn")
@@ -246,6 +274,9 @@ cdef class LoopCore:
     def time(self):
         return self._host.timers.now()
 
+    def _write_to_self(self):
+        self._host.reactor.poller.ring()
+
     cdef int check_call(self, callback, str method, bint any_thread) except -1:
         self._host.check_usable()
         if self._host.debug:
@@ -271,6 +302,8 @@ cdef class LoopCore:
     def call_later(self, delay, callback, *args, context=None):
         if delay is None:
             raise TypeError("delay must not be None")
+        if self._timers_are_overridden:
+            return self.call_at(self.time() + delay, callback, *args, context=context)
         self.check_call(callback, "call_at", False)
         return call_at(self._host, self._host.timers.now() + delay, callback, args, context)
 
@@ -278,7 +311,12 @@ cdef class LoopCore:
         if when is None:
             raise TypeError("when cannot be None")
         self.check_call(callback, "call_at", False)
-        return call_at(self._host, when, callback, args, context)
+        if not self._timers_are_overridden:
+            return call_at(self._host, when, callback, args, context)
+        delay = when - self.time()
+        timer = call_at(self._host, self._host.timers.now() + delay, callback, args, context)
+        timer._when = when
+        return timer
 
     def create_future(self):
         cdef Promise promise = Promise.__new__(Promise)
@@ -297,16 +335,40 @@ cdef class LoopCore:
     # Beneath add_reader, the sock_* methods and asyncio's own transports.
 
     def _add_reader(self, fd, callback, *args):
-        return add_handler(self._host, fd, READ, callback, args)
+        return self.add_handler(fd, READ, callback, args)
 
     def _add_writer(self, fd, callback, *args):
-        return add_handler(self._host, fd, WRITE, callback, args)
+        return self.add_handler(fd, WRITE, callback, args)
 
     def _remove_reader(self, fd):
-        return remove_handler(self._host, fd, READ)
+        return self.remove_handler(fd, READ)
 
     def _remove_writer(self, fd):
-        return remove_handler(self._host, fd, WRITE)
+        return self.remove_handler(fd, WRITE)
+
+    cdef Handle add_handler(self, file, Direction direction, callback, tuple args):
+        self._host.check_usable()
+        cdef int fd = descriptor_of(file)
+        cdef Handle handle = new_handle(self._host, callback, args, None)
+        cancel_handler(self._host.reactor.watch(fd).set_runnable(direction, handle))
+        # As on asyncio, the loop keeps the object open, and knows it even once it is closed.
+        if not isinstance(file, int):
+            self.files[fd, <int>direction] = file
+        return handle
+
+    cdef bint remove_handler(self, file, Direction direction) except -1:
+        if self._host.closed:
+            return False
+        cdef int fd = descriptor_of(file)
+        if fd < 0:
+            fd = descriptor_before_closing(self.files.copy(), file)
+        cdef Watch watch = self._host.reactor.find(fd)
+        cdef bint removed = watch is not None and cancel_handler(
+            watch.set_runnable(direction, None)
+        )
+        if self.files:
+            self.files.pop((fd, <int>direction), None)
+        return removed
 
 
 cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
@@ -337,28 +399,18 @@ CREATE_TASK.ml_doc = "create_task($self, coro, **options)\n--\n\nStart a task th
 install_method(LoopCore, &CREATE_TASK)
 
 
-cdef int descriptor_of(file) except -1:
+cdef int descriptor_of(file) except? -1:
     try:
-        fd = file if isinstance(file, int) else int(file.fileno())
+        return file if isinstance(file, int) else int(file.fileno())
     except (AttributeError, TypeError, ValueError):
         raise ValueError(f"Invalid file object: {file!r}") from None
-    if fd < 0:
-        raise ValueError(f"Invalid file descriptor: {fd}")
-    return fd
 
 
-cdef Handle add_handler(LoopHost host, file, Direction direction, callback, tuple args):
-    host.check_usable()
-    cdef Handle handle = new_handle(host, callback, args, None)
-    cancel_handler(host.reactor.watch(descriptor_of(file)).set_runnable(direction, handle))
-    return handle
-
-
-cdef bint remove_handler(LoopHost host, file, Direction direction) except -1:
-    if host.closed:
-        return False
-    cdef Watch watch = host.reactor.find(descriptor_of(file))
-    return watch is not None and cancel_handler(watch.set_runnable(direction, None))
+cdef int descriptor_before_closing(dict files, file) except -1:
+    for (fd, _), known in files.items():
+        if known is file:
+            return fd
+    raise ValueError(f"Invalid file descriptor: {descriptor_of(file)}")
 
 
 cdef bint cancel_handler(Runnable old) except -1:
