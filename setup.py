@@ -1,6 +1,7 @@
 """Builds each .pyx under src/ as an extension. A module names its own C files in its header."""
 
 import os
+import shutil
 import sysconfig
 from glob import glob
 
@@ -34,6 +35,9 @@ class BuildExtensions(build_ext):
             self.build_lib = os.path.join("build", sysconfig.get_config_var("SOABI"))
         super().run()
 
+
+# get_include() must find it inside the package, however that is installed.
+shutil.copy2("csrc/wakeloop.h", "src/wakeloop/native/include")
 
 every_module = Extension(
     "*",
