@@ -5,7 +5,7 @@
  * one, the driver, in the poller, where it serves timers and I/O, and the rest on a condition.
  *
  * The promise is that no worker starts a task, which may block for ever, while another sleeps and
- * either a task is waiting or nobody is driving. proofs/pool.pml checks it.
+ * either a task is waiting or nobody is driving. csrc/proofs/pool.pml checks it.
  *
  * A step takes only its own worker's lock, and reads what the pool shares without writing it.
  */
