@@ -18,6 +18,14 @@ from wakeloop.core.csrc cimport (
     wl_waker_will_wake,
 )
 
+import atexit
+
+
+cdef extern from "door.h" nogil:
+    bint wl_door_enter()
+    void wl_door_leave()
+    void wl_door_shut()
+
 
 @cython.final
 cdef class RawWakerVTable:
@@ -89,10 +97,30 @@ cdef enum PythonSlot:
 
 
 cdef wl_waker call_python_slot(void* data, PythonSlot slot) noexcept nogil:
-    if python_is_ending():
-        return wl_waker(NULL, &NOOP)
-    with gil:
-        return call_python_slot_attached(data, slot)
+    cdef wl_waker copy = wl_waker(NULL, &NOOP)
+    if not python_is_ending() and wl_door_enter():
+        with gil:
+            copy = call_python_slot_attached(data, slot)
+        wl_door_leave()
+    return copy
+
+
+@cython.final
+cdef class Doorkeeper:
+    """An exit handler that acts as it is freed: after all the others, which may need wakers."""
+
+    cdef bint exiting  # multiprocessing frees a child's handlers without calling them.
+
+    def __call__(self):
+        self.exiting = True
+
+    def __dealloc__(self):
+        if self.exiting:
+            with nogil:
+                wl_door_shut()
+
+
+atexit.register(Doorkeeper())
 
 
 cdef wl_waker call_python_slot_attached(void* data, PythonSlot slot) noexcept:
