@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from wakeloop import net
 from wakeloop.aio import new_event_loop
 from wakeloop.blocking import spawn_blocking
-from wakeloop.combinators import join
+from wakeloop.combinators.join import join
+from wakeloop.combinators.select import select
+from wakeloop.combinators.unordered import Unordered
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
 from wakeloop.core.future import Future, LostWakeError
@@ -17,37 +19,64 @@ from wakeloop.core.task import Task
 from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
 from wakeloop.native import get_include
 from wakeloop.runtime import Executor, run
+from wakeloop.sync.channel import (
+    ChannelClosed,
+    ChannelEmpty,
+    ChannelFull,
+    Receiver,
+    Sender,
+    channel,
+)
+from wakeloop.sync.locks import Event, Lock, Semaphore
+from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
+from wakeloop.time import interval, timeout
 
 __all__ = [
     "PENDING",
     "AtomicWaker",
+    "ChannelClosed",
+    "ChannelEmpty",
+    "ChannelFull",
     "Context",
     "CoroutineState",
+    "Event",
     "Executor",
     "Future",
+    "Lock",
     "LostWakeError",
+    "OneshotReceiver",
+    "OneshotSender",
     "Poll",
     "RawWaker",
     "RawWakerVTable",
     "Ready",
+    "Receiver",
+    "Semaphore",
+    "Sender",
     "Task",
+    "Unordered",
     "Waker",
+    "channel",
     "dump",
     "get_include",
+    "interval",
     "into_future",
     "join",
     "net",
     "new_event_loop",
     "now",
+    "oneshot",
     "pending",
     "poll_fn",
     "ready",
     "run",
+    "select",
     "sleep",
     "sleep_until",
     "spawn",
     "spawn_blocking",
     "spawn_local",
+    "timeout",
     "trace",
     "yield_now",
 ]

@@ -1,5 +1,1 @@
-"""Waiting for several things at once."""
-
-from wakeloop.combinators.join import join
-
-__all__ = ["join"]
+"""Futures that wait on other futures: `join`, `select` and `Unordered`, and what they share."""

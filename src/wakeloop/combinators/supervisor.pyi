@@ -1,0 +1,19 @@
+from collections.abc import Awaitable
+from typing import Any, TypeVar
+
+from typing_extensions import disjoint_base
+
+from wakeloop.core.future import Future
+from wakeloop.core.task import Task
+
+_T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
+
+@disjoint_base
+class Supervisor(Future[_T_co]): ...
+
+def pass_cancellation(future: Future[Any], message: object) -> bool: ...
+def close_future(future: Future[Any]) -> None: ...
+def report(message: str, error: BaseException | None = None) -> None: ...
+def awaited_future(yielded: object) -> Future[Any] | None: ...
+def spawn_here(awaitable: Awaitable[_T]) -> Task[_T]: ...

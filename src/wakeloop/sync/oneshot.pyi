@@ -1,0 +1,19 @@
+from types import GenericAlias
+from typing import Any, Generic, TypeVar, final
+
+from wakeloop.core.future import Future
+
+_T = TypeVar("_T")
+
+@final
+class OneshotSender(Generic[_T]):
+    def __class_getitem__(cls, item: Any) -> GenericAlias: ...
+    def send(self, value: _T, /) -> None: ...
+    def close(self) -> None: ...
+    @property
+    def closed(self) -> bool: ...
+
+@final
+class OneshotReceiver(Future[_T]): ...
+
+def oneshot() -> tuple[OneshotSender[Any], OneshotReceiver[Any]]: ...

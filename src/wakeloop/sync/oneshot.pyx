@@ -1,0 +1,112 @@
+"""A channel for a single value.
+
+It is Cython for one reason: the receiver must tell a wait that was given up from its own `close`.
+"""
+
+cimport cython
+
+from wakeloop.core.csrc cimport wl_waker
+from wakeloop.core.future cimport Future
+from wakeloop.core.poll cimport NotReady, to_poll
+from wakeloop.core.waker cimport Context
+from wakeloop.sync.channel cimport Receiver, Sender
+
+from types import GenericAlias
+
+from wakeloop.sync.channel import ChannelClosed, channel
+
+
+@cython.final
+cdef class OneshotSender:
+    """Sends one value. If it is closed or dropped first, the receiver gets `ChannelClosed`."""
+
+    cdef Sender sender
+    cdef bint used
+    cdef object __weakref__
+
+    def __init__(self):
+        raise TypeError("get a OneshotSender from wakeloop.oneshot()")
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
+
+    def send(self, value, /):
+        """Send the value, from any thread. Raises `ChannelClosed` if nobody can receive it."""
+        cdef bint used
+        with cython.critical_section(self):
+            used, self.used = self.used, True
+        if used:
+            raise ChannelClosed("a oneshot sends only once: for more values, use channel()")
+        self.sender.try_send(value)
+        self.sender.close()
+
+    def close(self):
+        """Say that no value will come."""
+        self.sender.close()
+
+    @property
+    def closed(self):
+        """Whether it is too late to send."""
+        return self.sender.closed
+
+    def __repr__(self):
+        return f"<OneshotSender {'closed' if self.closed else 'open'}>"
+
+
+@cython.final
+cdef class OneshotReceiver(Future):
+    """A future for the value. If the wait is cancelled, it can be awaited again."""
+
+    cdef Receiver receiver
+    cdef Future wait  # None between waits.
+    cdef bint received
+    cdef object __weakref__
+
+    def __init__(self):
+        raise TypeError("get a OneshotReceiver from wakeloop.oneshot()")
+
+    def poll(self, Context cx not None):
+        """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
+        return to_poll(self.advance(&cx.waker.raw, cx))
+
+    def close(self):
+        """Refuse a value that has not been sent yet. One that has can still be awaited."""
+        self.receiver.close()
+
+    cdef Future current_wait(self):
+        if self.received:
+            raise RuntimeError(
+                "this oneshot's value has been received already: to tell many tasks, use an Event"
+            )
+        with cython.critical_section(self):
+            if self.wait is None:
+                self.wait = self.receiver.receive(False)
+            return self.wait
+
+    cdef object advance(self, const wl_waker* waker, Context cx):
+        return self.note(self.current_wait().advance(waker, cx))
+
+    cdef object try_now(self):
+        return self.note(self.current_wait().try_now())
+
+    cdef object note(self, outcome):
+        if outcome is not NotReady:
+            self.received = True
+        return outcome
+
+    cdef int give_up(self) except -1:
+        with cython.critical_section(self):
+            wait, self.wait = self.wait, None
+        return 0 if wait is None else wait.give_up()
+
+    def __repr__(self):
+        return "<OneshotReceiver>"
+
+
+def oneshot():
+    """A `(sender, receiver)` pair for one value: `sender.send(value)`, and `await receiver`."""
+    cdef OneshotSender sender = OneshotSender.__new__(OneshotSender)
+    cdef OneshotReceiver receiver = OneshotReceiver.__new__(OneshotReceiver)
+    sender.sender, receiver.receiver = channel(1)
+    return sender, receiver
