@@ -108,7 +108,7 @@ active [WORKERS] proctype worker() {
                 if
                 :: found ->
                     atomic { driver_is_idle = true; locked = false; found = false }
-                    atomic { ringing || timer_is_due -> ringing = false }
+end_driving:        atomic { ringing || timer_is_due -> ringing = false }
                     atomic { !locked; idle = idle - driver_is_idle; driver_is_idle = false }
                     if
                     :: atomic { timer_is_due -> timer_is_due = false; timers_fired++ }
@@ -121,7 +121,7 @@ active [WORKERS] proctype worker() {
                     driving = false
                 :: else ->
                     atomic { waiting++; locked = false }
-                    atomic { wakeups > 0 && !locked -> wakeups-- }
+end_waiting:        atomic { wakeups > 0 && !locked -> wakeups-- }
                 fi
             fi
         fi

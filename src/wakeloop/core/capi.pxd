@@ -27,7 +27,7 @@ cdef extern from "Python.h":
     int PyContext_Enter(object context)
     int PyContext_Exit(object context)
 
-    int Py_EnterRecursiveCall(const char* where) except -1
+    int Py_EnterRecursiveCall(const char* where) except 1
     void Py_LeaveRecursiveCall()
 
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET

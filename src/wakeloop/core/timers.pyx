@@ -34,7 +34,8 @@ from wakeloop.core.scheduler cimport (
     this_thread,
 )
 
-cdef double LONGEST_SLEEP = 86400
+# A signal that lands just before a wait begins does not end it. This bounds that Ctrl-C's delay.
+cdef double LONGEST_SLEEP = 1
 # Linux lets a wait run over by a thousandth of its length. So stop a long one short, and go again.
 cdef double LONG_SLEEP = 0.02
 cdef double SHORT_OF_IT = 0.99
