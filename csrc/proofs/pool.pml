@@ -1,8 +1,8 @@
 /* A Spin model of the sleep and wake handshake in csrc/workers/pool.c.
  *
- * Three workers run tasks that come from outside, from timers and from other tasks. A task may
+ * Three workers run tasks that come from outside, from a timer and from other tasks. A task may
  * block its worker for ever, but one worker is always left. The check: when nothing more can
- * happen, every task has been started and both timers have fired.
+ * happen, every task has been started and the timer has fired.
  *
  * -DFAULT=n plants a fault, which the search must find.
  */
@@ -16,8 +16,8 @@ byte length[WORKERS], inbox;
 byte idle, waiting, wakeups;
 bool locked, driving, driver_is_idle, ringing;
 
-bool timer_is_due, may_spawn = true;
-byte timers_fired, submitted, started, stuck;
+bool timer_is_due, timer_has_fired, may_spawn = true;
+byte submitted, started, stuck;
 
 inline lock() {
     atomic { !locked -> locked = true }
@@ -48,7 +48,9 @@ inline has_work(found) {
 
 inline push_own() {
     atomic { length[_pid]++; submitted++ }
+#if FAULT != 1 /* Fault 1 leaves a spawned task to a worker that may be about to block. */
     wake_one()
+#endif
 }
 
 inline pop(found) {
@@ -80,8 +82,8 @@ active [WORKERS] proctype worker() {
             if
             :: idle > 0 ->
                 has_work(found);
-                if /* Fault 1 leaves nobody driving. */
-                :: found || (!driving && FAULT != 1) -> wake_one()
+                if
+                :: found || !driving -> wake_one()
                 :: else
                 fi
             :: else
@@ -93,6 +95,7 @@ active [WORKERS] proctype worker() {
             fi;
             if
             :: atomic { stuck < WORKERS - 1 -> stuck++ } break
+            :: atomic { may_spawn -> may_spawn = false; length[_pid]++; submitted++ } /* Yield. */
             :: skip
             fi
         :: else -> /* wl_worker_sleep */
@@ -111,11 +114,8 @@ active [WORKERS] proctype worker() {
 end_driving:        atomic { ringing || timer_is_due -> ringing = false }
                     atomic { !locked; idle = idle - driver_is_idle; driver_is_idle = false }
                     if
-                    :: atomic { timer_is_due -> timer_is_due = false; timers_fired++ }
-                        if
-                        :: timers_fired == 1 -> push_own()
-                        :: else
-                        fi
+                    :: atomic { timer_is_due -> timer_is_due = false; timer_has_fired = true }
+                        push_own()
                     :: else
                     fi;
                     driving = false
@@ -134,12 +134,10 @@ active proctype outside() {
 }
 
 active proctype clock() {
-    timer_is_due = true;
-    timers_fired == 1;
     timer_is_due = true
 }
 
 active proctype judge() {
     timeout;
-    assert(started == submitted && timers_fired == 2)
+    assert(started == submitted && timer_has_fired)
 }
