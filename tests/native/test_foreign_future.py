@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -78,9 +79,10 @@ def test_a_wake_from_a_native_thread_delivers_the_result_and_drops(probe, script
     assert script.calls == ["poll", "poll", "drop"]
 
 
-def test_a_task_is_woken_while_another_thread_holds_the_gil(probe, script, future):
+@pytest.mark.parametrize("wrap", [lambda future: future, partial(wl.timeout, 3600)])
+def test_a_task_is_woken_while_another_thread_holds_the_gil(probe, script, future, wrap):
     with wl.Executor() as executor:
-        task = executor.spawn(future)
+        task = executor.spawn(wrap(future))
         assert executor.tick()
         script.reply = (READY, 7)
         probe.wake_holding_the_gil(script.waker)
@@ -101,6 +103,11 @@ def test_cancelling_drops_it_at_once_and_never_again(probe, script, run):
 
     run(main())
     gc.collect()
+    assert script.calls == ["poll", "drop"]
+
+
+def test_losing_a_select_drops_it(script, future):
+    assert wl.run(wl.select(future, wl.yield_now())) == (1, None)
     assert script.calls == ["poll", "drop"]
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 PRELUDE = """
-import asyncio, os, probe, wakeloop as wl
+import asyncio, os, probe, threading, wakeloop as wl
 
-wakers = []
+wakers, polled = [], threading.Event()
 
 class Script:
     def poll(self, waker):
         wakers.append(probe.clone(waker))
+        polled.set()
         return (0,)
     def drop(self):
         pass
@@ -30,6 +31,12 @@ async def leave_a_task_waiting():
 OWNERS = {
     "a closed executor": "wl.run(leave_a_task_waiting())",
     "an open executor": "executor = wl.Executor(); executor.spawn(wait()); executor.tick()",
+    "closed workers": """
+with wl.Executor(workers=2) as executor:
+    executor.spawn(wait())
+    polled.wait()
+""",
+    "a closed select": "wl.run(wl.select(probe.future(Script()), wl.yield_now()))",
     "a closed asyncio loop": "asyncio.run(leave_a_task_waiting())",
     "a function": "probe.future(Script()).poll(wl.Context(wl.Waker.from_fn(os.sched_yield)))",
 }
@@ -41,7 +48,7 @@ def run_beside(probe, *sources):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
 
 
-@pytest.mark.parametrize("owner", ["a closed executor", "a closed asyncio loop"])
+@pytest.mark.parametrize("owner", [owner for owner in OWNERS if "closed" in owner])
 def test_a_wake_after_the_close_does_nothing(probe, owner):
     # The pipes take the descriptor numbers that the loop has given back.
     source = """
