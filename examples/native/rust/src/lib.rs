@@ -1,4 +1,4 @@
-//! An ordinary `async fn`, awaited from Python. Build with `cargo build --release`, then run main.py.
+//! An ordinary `async fn`, awaited from Python. Run `cargo build --release`, and then main.py.
 
 mod timer;
 mod wakeloop;
