@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test build lint clean
+.PHONY: demo test build lint strict sanitize proofs conformance packaging soak bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: build
@@ -29,6 +29,36 @@ lint: build $(VENV)/.has-lint
 	PATH="$(BIN):$$PATH" cython-lint $$(git ls-files '*.pyx' '*.pxd')
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest wakeloop --concise --allowlist tests/stubtest_allowlist.txt
+
+# The tests again, with the interpreter's own checks on.
+strict: build $(VENV)/.has-test
+	PYTHONDEVMODE=1 $(BIN)/python -X dev -W error -m pytest -q $(ARGS)
+
+# The tests again, on a build with AddressSanitizer and UndefinedBehaviorSanitizer.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := build/sanitized-$(notdir $(VENV))
+sanitize: build $(VENV)/.has-test
+	CFLAGS='-O1 -fwrapv $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
+		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	PYTHONPATH=$(abspath $(SANITIZED))/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD=$$(cc -print-file-name=libasan.so) $(BIN)/python -m pytest -q $(ARGS)
+
+proofs:
+	csrc/proofs/run
+
+conformance: build
+	conformance/run $(BIN)/python
+
+packaging:
+	.ci/packaging $(PYTHON)
+
+SECONDS_TO_SOAK ?= 60
+soak: build
+	$(BIN)/python tests/soak.py $(SECONDS_TO_SOAK)
+
+bench: build $(VENV)/.has-bench
+	$(BIN)/python -m pytest -q benchmarks --benchmark-json=build/benchmarks.json $(ARGS)
+	$(BIN)/python benchmarks/report.py build/benchmarks.json
 
 clean:
 	rm -rf build dist .venv* src/*.egg-info

@@ -21,6 +21,7 @@ DIRECTIVES = {
     "embedsignature": True,
     "embedsignature.format": "clinic",
     "auto_pickle": False,
+    "autotestdict": False,
 }
 
 

@@ -106,7 +106,8 @@ def test_a_chain_of_100_000_tasks_finishes_and_is_cancelled(workers):
 
 
 @pytest.mark.parametrize(
-    "wrap", ["wl.Ready(nest)", "wl.ready(nest)", "wl.poll_fn(nest.poll)", "wl.into_future(on(nest))"]
+    "wrap",
+    ["wl.Ready(nest)", "wl.ready(nest)", "wl.poll_fn(nest.poll)", "wl.into_future(on(nest))"],
 )
 def test_a_nest_100_000_deep_is_an_error_at_worst(wrap):
     source = f"""

@@ -7,6 +7,7 @@ import pytest
 from support import Gate, counting_waker, run_script, settle
 
 import wakeloop as wl
+from wakeloop.core.task_host import live_task_cells
 
 
 def nothing(data):
@@ -182,6 +183,18 @@ def test_a_waker_outlives_its_executor_and_keeps_no_result_alive():
     for _ in range(3):
         waker.clone().wake()
         waker.wake_by_ref()
+
+
+def test_a_finished_tasks_cell_is_freed_with_its_last_waker():
+    async def main():
+        gate, before = Gate(), live_task_cells()
+        gate.open()
+        await wl.spawn(gate)
+        assert live_task_cells() == before + 1
+        gate.waker = None
+        assert live_task_cells() == before
+
+    wl.run(main())
 
 
 def test_wakes_racing_an_executors_close_are_harmless():

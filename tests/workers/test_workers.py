@@ -39,7 +39,9 @@ def test_tasks_run_on_every_worker_at_once_and_never_on_the_loop():
 
 def test_local_tasks_and_asyncios_own_stay_on_the_loops_thread():
     async def from_a_worker():
-        return await wl.spawn_local(asyncio.sleep(0.001, "slept")), await wl.spawn_local(thread_id())
+        return await wl.spawn_local(asyncio.sleep(0.001, "slept")), await wl.spawn_local(
+            thread_id()
+        )
 
     async def main():
         return await asyncio.create_task(thread_id()), await wl.spawn(from_a_worker())

@@ -38,4 +38,5 @@ cdef class TaskHost(Host):
     cdef int forget(self, OwnedTask task) except -1
     cdef int clear_current_task(self) except -1
     cdef list tasks(self)
+    cdef size_t count_cells(self) except? 0
     cdef int abandon_tasks(self) except -1

@@ -14,12 +14,13 @@ from wakeloop.core.csrc cimport (
     wl_cell_finish,
     wl_cell_new,
     wl_entry_kind,
+    wl_home,
     wl_waker,
     wl_waker_vtable,
     wl_waker_wake_by_ref,
 )
 from wakeloop.core.future cimport thread_budget
-from wakeloop.core.host cimport Host
+from wakeloop.core.host cimport Host, require_host
 from wakeloop.core.promise cimport Promise
 from wakeloop.core.scheduler cimport task_vtable, this_thread
 
@@ -28,8 +29,10 @@ cdef extern from *:
     """
     static _Atomic uint64_t wl_task_numbers = 1;
     #define wl_take_task_numbers(count) atomic_fetch_add(&wl_task_numbers, count)
+    #define wl_home_holds(home) atomic_load(&(home)->holds)
     """
     uint64_t wl_take_task_numbers(uint64_t count)
+    size_t wl_home_holds(wl_home* home)
 
 
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
@@ -156,6 +159,9 @@ cdef class TaskHost(Host):
         found.reverse()
         return found
 
+    cdef size_t count_cells(self) except? 0:
+        return wl_home_holds(self.home) - 1  # The other hold is its owner's.
+
     cdef int abandon_tasks(self) except -1:
         """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
         cdef OwnedTask task
@@ -164,3 +170,10 @@ cdef class TaskHost(Host):
         for task in self.tasks():
             task.retire()
         return 0
+
+
+def live_task_cells():
+    """How many of this executor's cells are not freed: its tasks', and those that wakers keep."""
+    cdef TaskHost host = (<TaskHost>require_host("live_task_cells()")).loop_host()
+    cdef TaskHost pool = host.spawn_host()
+    return host.count_cells() + (0 if pool is host else pool.count_cells())

@@ -3,6 +3,7 @@ from typing import Self, final
 from wakeloop.core.loop import LoopCore
 
 def share_between_threads(shared: object) -> None: ...
+
 @final
 class Pool:
     def __new__(cls, loop: LoopCore, count: int) -> Self: ...

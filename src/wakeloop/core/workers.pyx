@@ -210,6 +210,9 @@ cdef class Pool(PoolHost):
             if found or self.adopted_by_all() == before:
                 return found
 
+    cdef size_t count_cells(self) except? 0:
+        return TaskHost.count_cells(self) + sum([(<Worker>w).count_cells() for w in self.workers])
+
     cdef size_t adopted_by_all(self) except? 0:
         cdef size_t total = 0
         cdef TaskHost host

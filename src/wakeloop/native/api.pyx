@@ -1,4 +1,3 @@
-# cython: autotestdict=False
 """The capsule behind wakeloop_api.h, and the `Future` that it makes of a C poll and drop."""
 
 from cpython.exc cimport PyErr_Occurred

@@ -1,0 +1,40 @@
+import gc
+
+import pytest
+from runtimes import running
+
+ROUNDS = 7
+
+
+@pytest.fixture
+def record(benchmark):
+    """Keeps one cell of a table in docs/performance.md: a figure from each round."""
+
+    def record(table, row, runtime, figures):
+        benchmark.group = benchmark.group or f"{table}: {row}"
+        cell = {"table": table, "row": row, "runtime": runtime, "figures": list(figures)}
+        benchmark.extra_info.setdefault("cells", []).append(cell)
+
+    return record
+
+
+@pytest.fixture
+def race(benchmark, record):
+    """Times an async function, which returns how many operations it did."""
+
+    def race(table, row, runtime, job, prepare=None, rounds=ROUNDS):
+        def collect():
+            gc.collect()
+
+        with running(runtime) as run:
+            finish = prepare and run(prepare)
+            operations = benchmark.pedantic(
+                run, [job], setup=collect, rounds=rounds, warmup_rounds=1
+            )
+            if finish:
+                run(finish)
+        if benchmark.stats:
+            seconds = benchmark.stats.stats.data
+            record(table, row, runtime, [each / operations * 1e9 for each in seconds])
+
+    return race

@@ -1,0 +1,69 @@
+"""Real web servers, loaded over loopback by wrk in a second process."""
+
+import contextlib
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from runtimes import LOOPS
+
+pytestmark = pytest.mark.skipif(not shutil.which("wrk"), reason="needs wrk")
+
+ROUNDS = 5
+NANOSECONDS = {"us": 1e3, "ms": 1e6, "s": 1e9}
+
+
+@pytest.fixture(scope="module")
+def pem(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tls") / "server.pem"
+    certificate = pytest.importorskip("trustme").CA().issue_cert("127.0.0.1")
+    certificate.private_key_and_cert_chain_pem.write_to_path(path)
+    return path
+
+
+@contextlib.contextmanager
+def serving(*arguments):
+    command = [sys.executable, Path(__file__).with_name("server.py"), *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        try:
+            yield int(server.stdout.readline())
+        finally:
+            server.kill()
+
+
+def load(url):
+    """Requests a second and the 99th percentile of latency, or None if requests failed."""
+    command = ["wrk", "--threads=1", "--connections=50", "--duration=1s", "--latency", url]
+    report = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
+    rate = re.search(r"Requests/sec: +([\d.]+)", report)
+    if not rate or not float(rate[1]) or "Non-2xx" in report:
+        return None
+    number, unit = re.search(r"99% +([\d.]+)(\w+)", report).groups()
+    return float(rate[1]), float(number) * NANOSECONDS[unit]
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("kind", ["uvicorn", "aiohttp"])
+def test_server(benchmark, record, pem, kind, scheme):
+    pytest.importorskip(kind)
+    rounds = {loop: [] for loop in LOOPS}
+    with contextlib.ExitStack() as servers:
+        tls = [pem] if scheme == "https" else []
+        ports = {loop: servers.enter_context(serving(kind, loop, *tls)) for loop in LOOPS}
+
+        def load_each_in_turn():
+            for loop, port in ports.items():
+                rounds[loop].append(load(f"{scheme}://127.0.0.1:{port}/"))
+
+        load_each_in_turn()  # To warm up.
+        benchmark.pedantic(load_each_in_turn, rounds=ROUNDS)
+
+    assert None not in rounds["wakeloop"][1:]
+    for loop, (_, *results) in rounds.items():
+        if None not in results:
+            rates, latencies = zip(*results, strict=True)
+            record("requests", f"{kind}, {scheme}", loop, rates)
+            record("latency", f"{kind}, {scheme}", loop, latencies)
