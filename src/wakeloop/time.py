@@ -1,12 +1,13 @@
 """`timeout` and `interval`, which are built on `sleep`."""
 
 import math
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Awaitable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from wakeloop.combinators.branch import Branch
-from wakeloop.combinators.combinator import Combinator, cancel_children, was_cancelled
+from wakeloop.combinators.combinator import Combinator, cancel_children
 from wakeloop.core.awaitables import discard
 from wakeloop.core.future import Future
 from wakeloop.core.host import require_executor
@@ -37,7 +38,7 @@ class Timeout(Combinator[T]):
 
     def _poll_children(self, cx: Context) -> Poll[T]:
         # The deadline is no child, so that a greedy child cannot use up its share of the budget.
-        is_timing = not self._expired and self._cancellation is None
+        is_timing = not self._expired and not self._is_cancelled
         is_due = is_timing and self._deadline.poll(cx) is not PENDING
         child = self._children.poll(cx)
         if child is None and is_due:
@@ -46,14 +47,14 @@ class Timeout(Combinator[T]):
             child = self._children.poll(cx)
         if self._children:
             return PENDING
-        if child is None or was_cancelled(child):
-            if self._cancellation is not None:
-                raise self._cancellation
-            if child is None or self._expired:
-                raise TimeoutError(f"timed out after {self._seconds:g} s") from (
-                    None if child is None else child.error
-                )
-        return Ready(child.result())
+        try:
+            if child is None:  # It was a plain future, and has been closed.
+                raise self._cancellation()
+            return Ready(child.result())
+        except CancelledError as cancellation:
+            if self._is_cancelled or not self._expired:
+                raise
+            raise TimeoutError(f"timed out after {self._seconds:g} s") from cancellation
 
     def _release(self) -> list[Future[Any]]:
         return [*super()._release(), self._deadline]

@@ -57,17 +57,19 @@ cdef class Child:
             wl_child_finish(self.cell)
 
     def result(self):
-        """Return its value, or raise its error."""
-        if self.error is not None:
-            raise self.error
+        """Return its value, or raise its error, which it then holds no longer."""
+        error, self.error = self.error, None
+        if error is not None:
+            raise error
         return self.value
 
     def answer(self, Awaiter awaiter not None):
-        """Make its outcome that of a coroutine's `await`, for when the coroutine resumes."""
+        """Hand its outcome to a coroutine's `await`, for when the coroutine resumes."""
+        error, self.error = self.error, None
         with cython.critical_section(awaiter):
             if awaiter.stage == WAITING:
-                awaiter.stage = READY if self.error is None else FAILED
-                awaiter.outcome = self.value if self.error is None else self.error
+                awaiter.stage = READY if error is None else FAILED
+                awaiter.outcome = self.value if error is None else error
 
 
 @cython.final

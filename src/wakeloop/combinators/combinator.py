@@ -19,21 +19,22 @@ from wakeloop.core.waker import Context
 T = TypeVar("T")
 
 
-def check_awaitables(awaitables: Iterable[Awaitable[T]], caller: str) -> list[Awaitable[T]]:
+def check_awaitables(awaitables: Iterable[Any], caller: str) -> list[Awaitable[Any]]:
     """Them as a list. If one cannot be awaited, the coroutines among them are closed."""
-    taken: list[Awaitable[T]] = []
+    taken: list[Any] = []
     try:
         taken.extend(awaitables)
         for each in taken:
-            if isinstance(each, list | tuple | set):
+            if isinstance(each, Future):
+                continue
+            if type(each) in (list, tuple, set):
                 for inner in each:
                     discard(inner)
                 raise TypeError(
                     f"{caller}() needs a coroutine or a Future, not a {type(each).__name__}: "
                     "pass each one by itself, as with *awaitables"
                 )
-            if not isinstance(each, Future):
-                require_awaitable(each, caller)
+            require_awaitable(each, caller)
     except BaseException:
         for each in taken:
             discard(each)
@@ -77,6 +78,11 @@ def was_cancelled(child: Child) -> bool:
     return isinstance(child.error, asyncio.CancelledError)
 
 
+def was_interrupted(child: Child) -> bool:
+    """Whether a cancellation reached it before it had finished."""
+    return isinstance(child.future, Branch) and child.future._is_cancelled
+
+
 def report_failure(child: Child, caller: str) -> None:
     """Report a child that failed while it was being cancelled, since no `await` will raise that."""
     if child.error is not None and not was_cancelled(child):
@@ -97,8 +103,8 @@ class Combinator(Branch[T]):
 
     def _poll(self, cx: Context) -> Poll[T]:
         if self._unstarted:
-            if self._cancellation is not None:
-                raise self._cancellation
+            if self._is_cancelled:
+                raise self._cancellation()
             self._start()
         return self._poll_children(cx)
 

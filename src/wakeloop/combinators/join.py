@@ -3,7 +3,12 @@
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar, overload
 
-from wakeloop.combinators.combinator import Combinator, cancel_children, report_failure
+from wakeloop.combinators.combinator import (
+    Combinator,
+    cancel_children,
+    report_failure,
+    was_interrupted,
+)
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import Context
@@ -27,17 +32,17 @@ class JoinAll(Combinator[tuple[Any, ...]]):
         while child := self._children.poll(cx):
             if child.error is None:
                 self._values[child.index] = child.value
-            elif self._failure is None and self._cancellation is None:
+            elif self._failure is None and not self._is_cancelled:
                 self._failure = child.error
                 cancel_children(self._children)
-            elif self._failure is None or getattr(child.future, "_cancellation", None):
+            elif self._failure is None or was_interrupted(child):
                 report_failure(child, "join")
         if self._children:
             return PENDING
         if self._failure is not None:
             raise self._failure
-        if self._cancellation is not None:
-            raise self._cancellation
+        if self._is_cancelled:
+            raise self._cancellation()
         return Ready(tuple(self._values))
 
     def _release(self) -> list[Future[Any]]:

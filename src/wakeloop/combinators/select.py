@@ -38,13 +38,13 @@ class Select(Combinator[tuple[int, T]]):
     def _decide(self, index: int) -> None:
         if self._winning_index is None:
             self._winning_index = index
-            if self._cancellation is None:  # A second cancellation would cut their cleanup short.
+            if not self._is_cancelled:  # A second cancellation would cut their cleanup short.
                 cancel_children(self._children, spare=index)
             self._announce_decision()
 
     def _poll_children(self, cx: Context) -> Poll[tuple[int, T]]:
         while child := self._children.poll(cx):
-            if self._cancellation is None or not was_cancelled(child):
+            if not self._is_cancelled or not was_cancelled(child):
                 self._decide(child.index)
             if child.index == self._winning_index:
                 self._winner = child
@@ -53,8 +53,7 @@ class Select(Combinator[tuple[int, T]]):
         if self._children:
             return PENDING
         if self._winner is None:
-            assert self._cancellation is not None
-            raise self._cancellation
+            raise self._cancellation()
         return Ready((self._winner.index, self._winner.result()))
 
     def _release(self) -> list[Future[Any]]:

@@ -8,7 +8,7 @@ that a child had taken. Then the value arrives, and the cancellation is put off 
 cimport cython
 
 from wakeloop.core.csrc cimport wl_entry, wl_waker, wl_waker_wake_by_ref
-from wakeloop.core.future cimport Awaiter, Future
+from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, thread_budget
 from wakeloop.core.host cimport Host, current_host, require_host
 from wakeloop.core.poll cimport NotReady, from_poll, to_poll
 from wakeloop.core.scheduler cimport task_vtable
@@ -53,15 +53,27 @@ cdef class Supervisor(Future):
         try:
             if request is not None:
                 self._wind_down(*request)
-            outcome = from_poll(self._poll(cx), self)
+            outcome = self.poll_on_a_budget(cx)
         except BaseException as error:
             self.finish(waker, isinstance(error, CancelledError))
             raise
-        finally:
+        if outcome is NotReady:
             self.polling = False
-        if outcome is not NotReady:
+        else:
             self.finish(waker, False)
         return outcome
+
+    cdef object poll_on_a_budget(self, Context cx):
+        # A stock task sets no budget, and a greedy child would never give its loop back.
+        cdef Budget* budget = thread_budget()
+        cdef bint was_enforced = budget.enforced
+        if not was_enforced and running_loop() is not None:
+            budget.enforced = True
+            budget.left = FULL_BUDGET
+        try:
+            return from_poll(self._poll(cx), self)
+        finally:
+            budget.enforced = was_enforced
 
     cdef tuple begin_poll(self, Waker waker):
         with cython.critical_section(self):
@@ -76,6 +88,7 @@ cdef class Supervisor(Future):
         return request
 
     cdef int finish(self, const wl_waker* waker, bint cancelled) except -1:
+        self.polling = False
         self.give_up()
         if self.accepted is not None and not cancelled:
             cancel_at_next_await(waker, self.accepted[0])
@@ -97,6 +110,8 @@ cdef class Supervisor(Future):
         with cython.critical_section(self):
             if self.released:
                 return []
+            if self.polling:
+                raise RuntimeError(f"{self!r} was closed during its own poll")
             self.finished = self.released = True
             self.waker = None
         try:

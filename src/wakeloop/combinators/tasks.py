@@ -47,6 +47,7 @@ class StockJoin(Future[T]):
     def close(self) -> None:
         self.waker.take()
         self.future.remove_done_callback(self.wake)
+        del self.future
 
 
 def outcome_of(task: asyncio.Future[T]) -> Future[T]:
@@ -84,7 +85,9 @@ class GivenTask(Branch[T]):
     def _release(self) -> list[Future[Any]]:
         if self._owns_its_work:
             cancel(self._task)
-        return [self._outcome]
+        futures = [self._outcome]
+        del self._task, self._outcome
+        return futures
 
 
 class ChildTask(Branch[T]):
@@ -117,8 +120,8 @@ class ChildTask(Branch[T]):
 
     def _poll(self, cx: Context) -> Poll[T]:
         if self._task is None:
-            if self._cancellation is not None:
-                raise self._cancellation
+            if self._is_cancelled:
+                raise self._cancellation()
             self.start()
         return self._outcome.poll(cx)
 
@@ -130,8 +133,11 @@ class ChildTask(Branch[T]):
 
     def _release(self) -> list[Future[Any]]:
         self._on_decided = None
-        if self._task is not None:
-            cancel(self._task)
         if self._task is None or self._is_wrapped:
             discard(self._awaitable)
-        return [] if self._task is None else [self._outcome]
+        if self._task is None:
+            return []
+        cancel(self._task)
+        futures = [self._outcome]
+        del self._task, self._outcome
+        return futures

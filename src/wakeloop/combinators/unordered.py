@@ -13,6 +13,7 @@ from wakeloop.combinators.combinator import (
     check_awaitables,
     report_failure,
     unused,
+    was_interrupted,
 )
 from wakeloop.combinators.supervisor import close_future
 from wakeloop.core.awaitables import discard
@@ -101,7 +102,7 @@ class Unordered(Generic[T]):
 
     def _has_wound_down(self, cx: Context) -> bool:
         while child := self._children.poll(cx):
-            if child.error is None or not getattr(child.future, "_cancellation", None):
+            if child.error is None or not was_interrupted(child):
                 self._kept.append(child)
             else:
                 report_failure(child, "Unordered")
@@ -120,9 +121,9 @@ class Next(Branch[T]):
     def _poll(self, cx: Context) -> Poll[T]:
         source = self._source
         self._become_reader()
-        if self._cancellation is not None:
+        if self._is_cancelled:
             if source._has_wound_down(cx):
-                raise self._cancellation
+                raise self._cancellation()
             return PENDING
         source._changed.register(cx.waker)
         source._start_pushed()

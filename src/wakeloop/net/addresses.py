@@ -1,5 +1,6 @@
 """From a host and a port to a socket."""
 
+import contextlib
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -13,18 +14,29 @@ Address = tuple[Any, ...]
 AddressInfo = tuple[socket.AddressFamily, socket.SocketKind, int, str, Address]
 
 
-async def resolve(host: str, port: int, kind: socket.SocketKind) -> Sequence[AddressInfo]:
+async def resolve(
+    host: str, port: int, kind: socket.SocketKind, family: int = socket.AF_UNSPEC
+) -> Sequence[AddressInfo]:
     """Every address of `host`. Only a name needs a thread. An empty host is every interface."""
+    if not isinstance(host, str):
+        raise TypeError(f"a host is a name or an address in a str, not {host!r}")
+    if "\0" in host:  # The C library would stop reading there, and find another host.
+        raise ValueError(f"a host cannot have a NUL character in it, as {host!r} does")
     if not isinstance(port, int):
         raise TypeError(f"a port is a number, not {port!r}")
     if not 0 <= port <= 65535:
         raise ValueError(f"a port is from 0 to 65535, not {port}")
     require_executor("wakeloop.net")
     numeric = socket.AI_NUMERICHOST | socket.AI_PASSIVE
+    with contextlib.suppress(socket.gaierror):
+        return socket.getaddrinfo(host or None, port, family, kind, flags=numeric)
+    lookup = spawn_blocking(socket.getaddrinfo, host, port, family, kind)
     try:
-        return socket.getaddrinfo(host or None, port, type=kind, flags=numeric)
-    except socket.gaierror:
-        return await spawn_blocking(socket.getaddrinfo, host, port, 0, kind)
+        return await lookup
+    except socket.gaierror as error:
+        raise socket.gaierror(error.errno, f"{error.strerror}: {host!r}") from None
+    finally:
+        lookup.cancel()  # If this was given up, nobody is to hear that the lookup failed.
 
 
 async def first_that_works(

@@ -1,13 +1,12 @@
 """The reactor, for a future of your own."""
 
 cimport cython
+from libc.errno cimport EBADF
 
 from wakeloop.core.host cimport require_host
 from wakeloop.core.poll cimport NotReady, to_poll
 from wakeloop.core.reactor cimport READ, WRITE, Direction, Waiter, Watch, identity_of
 from wakeloop.core.waker cimport Context, Waker
-
-import errno
 
 
 @cython.final
@@ -43,7 +42,7 @@ cdef class AsyncFd:
         self.fd = file if isinstance(file, int) else file.fileno()
         self.identity = identity_of(self.fd)
         if self.identity is None:
-            raise OSError(errno.EBADF, f"AsyncFd() needs an open descriptor, and {file!r} is not")
+            raise OSError(EBADF, f"AsyncFd() needs an open descriptor, and {file!r} is not")
         self.reading, self.writing = Side(), Side()
 
     def poll_readable(self, Context cx not None):
@@ -63,7 +62,7 @@ cdef class AsyncFd:
                 side.waker = None
                 side.waiter.cancel()
                 raise OSError(
-                    errno.EBADF,
+                    EBADF,
                     f"{self!r} or its descriptor was closed while in use: "
                     "cancel whatever waits on it first",
                 )

@@ -15,6 +15,8 @@ from wakeloop.net.socket cimport Operation, Socket
 from asyncio import IncompleteReadError
 from socket import SHUT_WR
 
+from wakeloop.core.basics import ready
+
 
 cdef extern from "<sys/socket.h>":
     """
@@ -58,7 +60,10 @@ cdef class Stream(Socket):
         return start_read(self, size, True)
 
     def write_all(self, data):
-        """A future that sends all of `data`. If it is cancelled, a part may have been sent."""
+        """A future that sends all of `data`. If it is cancelled, a part may have been sent.
+
+        Two at once may interleave their bytes, so tasks that share a stream need a `Lock`.
+        """
         cdef WriteAll write = WriteAll.__new__(WriteAll)
         write.socket = self
         write.direction = WRITE
@@ -66,8 +71,12 @@ cdef class Stream(Socket):
         return write
 
     def shutdown(self):
-        """Tell the peer that nothing more will be written. Reading goes on."""
+        """Tell the peer that nothing more will be written. Reading goes on.
+
+        It never has to wait, so it acts at once, and awaiting what it returns is optional.
+        """
         self._socket.shutdown(SHUT_WR)
+        return ready(None)
 
     @property
     def peer_address(self):
@@ -100,6 +109,12 @@ cdef class Stream(Socket):
         memcpy(PyByteArray_AS_STRING(self.unread) + had, data, count)
         return 0
 
+    cdef int wake_readers(self) except -1:
+        cdef Watch watch
+        for watch in tuple(self.watches):
+            watch.wake_all(READ)
+        return 0
+
     cdef bytes take(self, Py_ssize_t size):
         size = min(size, len(self.unread))
         taken = PyBytes_FromStringAndSize(PyByteArray_AS_STRING(self.unread), size)
@@ -111,9 +126,18 @@ cdef class Stream(Socket):
 cdef class Read(Operation):
     cdef Py_ssize_t size
     cdef bint exact
+    cdef bint kept_more
 
     cdef object attempt(self):
         cdef Stream stream = <Stream?>self.socket
+        self.kept_more = False
+        outcome = self.read_from(stream)
+        # The reactor cannot tell another reader of bytes that have left the socket.
+        if self.kept_more and stream.unread:
+            stream.wake_readers()
+        return outcome
+
+    cdef object read_from(self, Stream stream):
         cdef char* buffer = scratch
         cdef Py_ssize_t count
         while len(stream.unread) < (self.size if self.exact else min(self.size, 1)):
@@ -130,6 +154,7 @@ cdef class Read(Operation):
             if not count:
                 raise IncompleteReadError(stream.take(self.size), self.size)
             stream.keep(buffer, count)
+            self.kept_more = True
         return stream.take(self.size)
 
     def __repr__(self):

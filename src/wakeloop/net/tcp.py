@@ -9,7 +9,7 @@ from typing import Self
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
 from wakeloop.net.addresses import Address, first_that_works
-from wakeloop.net.socket import Socket
+from wakeloop.net.listener import Listener
 from wakeloop.net.stream import Stream
 
 
@@ -43,8 +43,10 @@ class TcpStream(Stream):
         return stream
 
 
-class TcpListener(Socket):
+class TcpListener(Listener[TcpStream]):
     """A socket that accepts TCP connections. Get one from `bind`."""
+
+    _stream_type = TcpStream
 
     @classmethod
     def bind(cls, host: str, port: int, *, backlog: int = socket.SOMAXCONN) -> Future[Self]:
@@ -57,14 +59,3 @@ class TcpListener(Socket):
             return cls(sock)
 
         return into_future(first_that_works(host, port, socket.SOCK_STREAM, listen))
-
-    def accept(self) -> Future[tuple[TcpStream, Address]]:
-        """The next connection, and its peer's address. Cancelling it loses no connection."""
-        return self._when_readable("accept", _accept)
-
-
-def _accept(listener: socket.socket) -> tuple[TcpStream, Address]:
-    while True:
-        with contextlib.suppress(ConnectionAbortedError):  # The client gave up in the queue.
-            sock, address = listener.accept()
-            return TcpStream(sock), address

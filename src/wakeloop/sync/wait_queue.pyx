@@ -91,13 +91,11 @@ cdef class WaitQueue:
         ticket.standing = IN_LINE
 
     cdef Waker unlink(self, Ticket ticket, Standing standing):
-        # The caller may have only borrowed the ticket from `first`.
-        cdef Ticket leaver = ticket
-        cdef Ticket ahead = leaver.ahead
-        cdef Ticket behind = leaver.behind
-        cdef Waker waker = leaver.waker
-        leaver.ahead = leaver.behind = leaver.waker = None
-        leaver.standing = standing
+        cdef Ticket ahead = ticket.ahead
+        cdef Ticket behind = ticket.behind
+        cdef Waker waker = ticket.waker
+        ticket.ahead = ticket.behind = ticket.waker = None
+        ticket.standing = standing
         if ahead is None:
             self.first = behind
         else:

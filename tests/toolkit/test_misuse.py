@@ -1,0 +1,69 @@
+"""No Python program can crash the interpreter through the toolkit's compiled types."""
+
+from support import run_script
+
+
+def test_an_object_made_by_new_alone_raises_at_worst():
+    output = run_script("""
+        import gc, importlib
+        import wakeloop as wl
+
+        cx = wl.Context(wl.Waker.noop())
+        modules = (
+            "sync.channel sync.oneshot sync.wait_queue combinators.children "
+            "combinators.supervisor net.socket net.stream net.async_fd"
+        )
+
+        def attempt(function, *args):
+            try:
+                result = function(*args)
+                if isinstance(result, wl.Future):
+                    result.poll(cx)
+                elif hasattr(result, "cr_frame"):
+                    result.close()
+            except Exception:
+                pass
+
+        async def use(cls):
+            await cls.__new__(cls)
+
+        async def main():
+            tried = 0
+            for module in map(importlib.import_module, ["wakeloop." + m for m in modules.split()]):
+                for cls in list(vars(module).values()):
+                    if isinstance(cls, type) and cls.__module__ == module.__name__:
+                        tried += 1
+                        attempt(wl.into_future, use(cls))
+                        for name in dir(cls):
+                            for args in [(), (cx,), (1,), (None,)]:
+                                attempt(lambda: getattr(cls.__new__(cls), name)(*args))
+            gc.collect()
+            print(tried)
+
+        wl.run(main())
+    """)
+    assert int(output) > 20
+
+
+def test_long_chains_are_freed_without_overflowing_the_stack():
+    output = run_script("""
+        import wakeloop as wl
+
+        def in_channel(inner):
+            sender, receiver = wl.channel()
+            sender.try_send(inner)
+            return receiver
+
+        def in_oneshot(inner):
+            sender, receiver = wl.oneshot()
+            sender.send(inner)
+            return receiver
+
+        for wrap in (in_channel, in_oneshot, wl.channel()[0].send):
+            chain = None
+            for _ in range(100_000):
+                chain = wrap(chain)
+            del chain
+        print("freed")
+    """)
+    assert output.split() == ["freed"]

@@ -1,0 +1,100 @@
+import asyncio
+
+import pytest
+from support import Gate, settle
+from toolkit.probes import NOBODY, Sleeper, fail, fail_in_cleanup, greedy, start, started
+
+import wakeloop as wl
+
+
+def test_the_earliest_argument_that_is_ready_wins_and_the_rest_are_closed():
+    before, after = Gate(), Gate()
+    assert wl.select(before, wl.ready("b"), wl.ready("c"), after).poll(NOBODY) == wl.Ready((1, "b"))
+    assert [(gate.polls, gate.closes) for gate in (before, after)] == [(1, 1), (0, 1)]
+
+
+def test_of_those_that_wait_the_first_to_be_woken_wins():
+    gates = [Gate(), Gate()]
+    race = wl.select(*gates)
+    assert race.poll(NOBODY) is wl.PENDING
+    gates[1].open("first")
+    gates[0].open("second")
+    assert race.poll(NOBODY) == wl.Ready((1, "first"))
+    assert (gates[0].polls, gates[0].closes, gates[1].closes) == (1, 1, 0)
+
+
+def test_losers_have_cleaned_up_by_the_time_it_returns_or_raises(run_anywhere):
+    async def main():
+        first, second = Sleeper(), Sleeper()
+        assert await wl.select(first.run(), settle()) == (1, None)
+        with pytest.raises(KeyError):
+            await wl.select(second.run(), fail(KeyError(), turns=2))
+        return first.cleaned_up, second.cleaned_up
+
+    assert run_anywhere(main()) == (True, True)
+
+
+def test_a_coroutine_that_loses_before_it_starts_never_runs(run_anywhere):
+    async def main():
+        late = Sleeper()
+        return await wl.select(
+            asyncio.sleep(0, "slow"), wl.ready("quick"), late.run()
+        ), late.started
+
+    assert run_anywhere(main()) == ((1, "quick"), False)
+
+
+def test_a_task_that_was_passed_in_runs_on(run_anywhere):
+    async def main():
+        gate = Gate()
+        task = start(gate)
+        assert await wl.select(task, settle()) == (1, None)
+        (await started(wl.select(task))).cancel()
+        await settle()
+        gate.open("later")
+        return await wl.select(wl.pending(), task)
+
+    assert run_anywhere(main()) == (1, "later")
+
+
+def test_a_greedy_child_does_not_keep_another_from_winning(run):
+    async def busy():
+        for _ in range(1000):
+            await wl.ready(None)
+        return "done"
+
+    async def main():
+        return await wl.select(wl.into_future(greedy()), greedy(), wl.into_future(busy()))
+
+    assert run(main()) == (2, "done")
+
+
+def test_a_losers_failure_is_reported_and_the_winners_value_arrives(run, reports):
+    class Stubborn(Gate):
+        def close(self):
+            raise OSError("stuck")
+
+    async def main():
+        return await wl.select(fail_in_cleanup(ValueError("untidy")), Stubborn(), settle())
+
+    assert run(main()) == (2, None)
+    assert {str(reports.pop().exc_info[1]) for _ in range(2)} == {"stuck", "untidy"}
+
+
+def test_a_loser_that_returns_a_value_even_so_is_reported(run, reports):
+    async def defiant():
+        try:
+            await wl.pending()
+        except asyncio.CancelledError:
+            return "precious"
+
+    async def main():
+        return await wl.select(defiant(), settle())
+
+    assert run(main()) == (1, None)
+    assert "went on to return 'precious'" in reports.pop().getMessage()
+
+
+def test_selecting_from_nothing_is_an_error():
+    with pytest.raises(ValueError, match="at least one"):
+        wl.select()

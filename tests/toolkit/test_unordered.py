@@ -1,0 +1,167 @@
+import asyncio
+import inspect
+
+import pytest
+from support import Gate, settle
+from toolkit.probes import NOBODY, Sleeper, cancel_and_wait, fail, start, started
+
+import wakeloop as wl
+
+
+async def collect(unordered):
+    return [value async for value in unordered]
+
+
+def test_results_come_as_they_finish():
+    async def after(seconds):
+        await wl.sleep(seconds)
+        return seconds
+
+    unordered = wl.Unordered(after(seconds) for seconds in (3, 1, 2))
+    assert len(unordered) == 3
+    assert wl.run(collect(unordered), clock="virtual") == [1, 2, 3]
+    assert len(unordered) == 0
+
+
+def test_one_wake_among_a_hundred_thousand_polls_one_child():
+    class Counted(wl.Future):
+        polls = 0
+        outcome = wl.PENDING
+
+        def poll(self, cx):
+            Counted.polls += 1
+            self.waker = cx.waker
+            return self.outcome
+
+    children = [Counted() for _ in range(100_000)]
+    waiting = anext(wl.Unordered(children))
+    assert waiting.poll(NOBODY) is wl.PENDING
+    children[54_321].outcome = wl.Ready("this one")
+    children[54_321].waker.wake()
+    assert waiting.poll(NOBODY) == wl.Ready("this one")
+    assert Counted.polls == 100_001
+
+
+def test_a_push_wakes_the_reader_and_it_can_be_refilled(run_anywhere):
+    async def main():
+        gate = Gate()
+        unordered = wl.Unordered([gate])
+        reader = await started(anext(unordered))
+        unordered.push(wl.ready("pushed"))
+        assert await reader == "pushed"
+        gate.open("gate")
+        assert await collect(unordered) == ["gate"]
+        unordered.push(asyncio.sleep(0, "again"))
+        return await collect(unordered)
+
+    assert run_anywhere(main()) == ["again"]
+
+
+def test_an_error_takes_the_place_of_one_result(run_anywhere):
+    async def main():
+        unordered = wl.Unordered([fail(KeyError()), settle()])
+        with pytest.raises(KeyError):
+            await anext(unordered)
+        return await collect(unordered)
+
+    assert run_anywhere(main()) == [None]
+
+
+def test_a_wait_that_loses_a_race_cancels_nothing(run):
+    async def through(gate):
+        return await gate
+
+    async def main():
+        gates = [Gate(), Gate()]
+        unordered = wl.Unordered([gates[0], through(gates[1])])
+        with pytest.raises(TimeoutError):
+            await wl.timeout(0, anext(unordered))
+        assert await wl.select(anext(unordered), settle()) == (1, None)
+        for index, gate in enumerate(gates):
+            gate.open(index)
+        return sorted(await collect(unordered))
+
+    assert run(main()) == [0, 1]
+
+
+def test_cancelling_the_reader_keeps_what_was_ready_and_spares_given_tasks(run):
+    async def main():
+        gate, sleeper, given = Gate(), Sleeper(), start(wl.pending())
+        unordered = wl.Unordered([wl.ready("first"), asyncio.sleep(0, "kept"), sleeper.run()])
+        unordered.push(gate)
+        unordered.push(given)
+        assert await anext(unordered) == "first"
+        await settle()
+
+        async def cancel_itself_and_read():
+            reader.cancel()
+            await anext(unordered)
+
+        reader = start(cancel_itself_and_read())
+        with pytest.raises(asyncio.CancelledError):
+            await reader
+        assert (sleeper.cleaned_up, gate.closes, given.done()) == (True, 1, False)
+        await cancel_and_wait(given)
+        return await collect(unordered)
+
+    assert run(main()) == ["kept"]
+
+
+def test_leaving_the_loop_cancels_the_children_and_aclose_waits_for_them(run_anywhere):
+    async def main():
+        dropped, closed = Sleeper(), Sleeper()
+        async for _ in wl.Unordered([dropped.run(), settle()]):
+            break
+        unordered = wl.Unordered([closed.run(), settle()])
+        await anext(unordered)
+        await unordered.aclose()
+        return dropped.cleaned_up, closed.cleaned_up
+
+    assert run_anywhere(main()) == (True, True)
+
+
+def test_closing_it_ends_the_readers_loop(run):
+    async def main():
+        unordered = wl.Unordered([wl.pending()])
+        reader = await started(collect(unordered))
+        unordered.close()
+        return await reader
+
+    assert run(main()) == []
+
+
+def test_a_second_reader_is_refused_and_the_first_goes_on(run):
+    async def main():
+        gate = Gate()
+        unordered = wl.Unordered([gate])
+        reader = await started(collect(unordered))
+        with pytest.raises(RuntimeError, match="one task at a time"):
+            await anext(unordered)
+        gate.open(1)
+        return await reader
+
+    assert run(main()) == [1]
+
+
+def test_a_lone_coroutine_is_refused_and_closed():
+    coroutine = settle()
+    with pytest.raises(TypeError, match="put it in a list"):
+        wl.Unordered(coroutine)
+    assert inspect.getcoroutinestate(coroutine) == inspect.CORO_CLOSED
+
+
+def test_threads_push_while_a_worker_reads(run_in_parallel):
+    async def main():
+        last = Gate()
+        unordered = wl.Unordered([last])
+
+        def push(first):
+            for number in range(first, 1000, 2):
+                unordered.push(wl.ready(number) if first else asyncio.sleep(0, number))
+
+        reader = wl.spawn(collect(unordered))
+        await wl.join(wl.spawn_blocking(push, 0), wl.spawn_blocking(push, 1))
+        last.open(1000)
+        return sorted(await reader)
+
+    assert run_in_parallel(main()) == list(range(1001))
