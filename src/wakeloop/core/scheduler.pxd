@@ -30,6 +30,15 @@ cdef class Runnable:
     cdef int run(self) except -1
 
 
+# How a tracer sees callbacks. `queued` may be called inside a critical section.
+cdef struct RunnableObserver:
+    void (*queued)(void* runnable) noexcept nogil
+    int (*run)(Runnable runnable) except -1  # Called in place of `runnable.run`.
+
+
+cdef void observe_runnables(const RunnableObserver* observer) noexcept
+
+
 @cython.final
 cdef class Scheduler:
     cdef wl_queue* queue

@@ -85,18 +85,38 @@ cdef void discard_runnable(wl_entry* entry) noexcept:
     Py_DECREF(<object>entry.owner)
 
 
+cdef const RunnableObserver* runnable_observer = NULL
+
+
+cdef void observe_runnables(const RunnableObserver* observer) noexcept:
+    global runnable_observer
+    runnable_observer = observer
+
+
+cdef int run_observed(wl_entry* entry, void* runner) except -1:
+    cdef const RunnableObserver* observer = runnable_observer
+    cdef Runnable runnable = <Runnable>steal(entry.owner)
+    runnable.queued = False
+    return observer.run(runnable) if observer else runnable.run()
+
+
 cdef wl_entry_kind RUNNABLE = wl_entry_kind(run_runnable, discard_runnable, False)
+cdef wl_entry_kind OBSERVED = wl_entry_kind(run_observed, discard_runnable, False)
 
 
 @cython.final
 cdef class Scheduler:
     cdef bint push(self, Runnable runnable) noexcept:
         """Queue it, unless it is queued already. False if the queue has closed."""
+        cdef const RunnableObserver* observer = runnable_observer
         if runnable.queued:
             return True
         runnable.queued = True
         runnable.entry.kind = &RUNNABLE
         runnable.entry.owner = <void*>runnable
+        if observer:
+            runnable.entry.kind = &OBSERVED
+            observer.queued(<void*>runnable)
         Py_INCREF(runnable)
         if wl_queue_push(self.queue, &runnable.entry):
             return True
@@ -183,7 +203,7 @@ cdef Scheduler new_scheduler(int bell, owner):
 cdef int visit_runnables(wl_entry* entry, visitproc visit, void* argument) noexcept:
     cdef int stop = 0
     while entry and not stop:
-        if entry.kind == &RUNNABLE:
+        if entry.kind == &RUNNABLE or entry.kind == &OBSERVED:
             stop = visit(<PyObject*>entry.owner, argument)
         entry = entry.next
     return stop

@@ -1,0 +1,153 @@
+"""The `wakeloop` command: its arguments, and which part each subcommand goes to."""
+
+import argparse
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from wakeloop import new_event_loop
+from wakeloop.cli import launch, watching
+from wakeloop.trace.recording import DEFAULT_LIMIT
+from wakeloop.trace.text import printable
+
+PROGRAM = "(SCRIPT | -m MODULE) [ARG ...]"
+DEFAULT_RUNS = 5
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)}\n")
+
+
+class ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version  # Too slow to import for every run.
+
+        print("wakeloop", version("wakeloop"))
+        parser.exit()
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="wakeloop",
+        description="Run, trace or time an unchanged asyncio program on wakeloop.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+
+    def add_command(name: str, summary: str, more: str) -> Parser:
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}. {more}",
+            usage=f"%(prog)s [OPTION ...] {PROGRAM}",
+            allow_abbrev=False,
+        )
+        command.add_argument(
+            "-m", dest="is_module", action="store_true", help="run a module, as python -m does"
+        )
+        command.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+        command.set_defaults(refuse=command.error)
+        return command
+
+    add_command(
+        "run", "run a program on wakeloop", "SIGUSR1 prints what each task is waiting for."
+    )
+
+    trace = add_command(
+        "trace",
+        "run a program and record its polls and wakes",
+        "The recording is written when the program ends, fails or is interrupted.",
+    )
+    trace.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="a page if it ends in .html, Trace Event format for Perfetto if in .json, and else "
+        "text (default: text on stderr)",
+    )
+    trace.add_argument(
+        "--limit",
+        type=positive,
+        default=DEFAULT_LIMIT,
+        metavar="N",
+        help="keep the newest N events (default: %(default)s)",
+    )
+
+    compare = add_command(
+        "compare",
+        "time a program on each installed event loop",
+        "Each run is a new process with no input, and its output is not shown.",
+    )
+    compare.add_argument(
+        "--runs",
+        type=positive,
+        default=DEFAULT_RUNS,
+        metavar="N",
+        help="timed runs on each loop, after one to warm up (default: %(default)s)",
+    )
+    compare.add_argument(
+        "--loops",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="modules that have a new_event_loop; the first is the baseline (default: asyncio, "
+        "wakeloop, and other well-known loops if installed)",
+    )
+    compare.add_argument(
+        "--timeout", type=positive, metavar="SECONDS", help="fail a loop if a run takes longer"
+    )
+    compare.add_argument("--json", action="store_true", help="print the results as JSON")
+    return parser
+
+
+def find_program(options: argparse.Namespace) -> launch.Program:
+    """The program that the arguments name, with `sys.path` made ready for it."""
+    words = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not words:
+        options.refuse(f"which program? Give {PROGRAM}")
+    program = launch.Program(words[0], words[1:], options.is_module)
+    program.set_path()
+    if program.is_module:
+        package = program.target.partition(".")[0]
+        if not package or importlib.util.find_spec(package) is None:
+            options.refuse(f"there is no module named {program.target!r}")
+    elif not os.path.exists(program.target):
+        options.refuse(f"cannot open {program.target!r}: there is no such file")
+    elif not os.access(program.target, os.R_OK):
+        options.refuse(f"cannot open {program.target!r}: it is not readable")
+    return program
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Carry out a command line, and return the exit status unless the program exits first."""
+    parser = make_parser()
+    options = parser.parse_args(arguments)
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    if options.command == "compare":
+        from wakeloop.cli.comparison import compare  # A program that we run should not find it.
+
+        return compare(find_program(options), options)
+
+    program = find_program(options)
+    if options.command == "trace":
+        try:
+            watching.record_until_exit(program, options.output, options.limit)
+        except OSError as error:
+            options.refuse(f"cannot write {options.output!r}: {error.strerror}")
+        except (MemoryError, OverflowError):
+            options.refuse(f"there is no room for {options.limit} events: lower --limit")
+    watching.dump_on_signal()
+    launch.use_loop(new_event_loop)
+    program.run()
+    return 0

@@ -1,0 +1,139 @@
+"""Running a program as `python` would, on a chosen event loop.
+
+`compare` also runs this file by its path, and it imports only the standard library, so that no
+other loop is charged for loading wakeloop.
+"""
+
+import asyncio
+import builtins
+import importlib
+import io
+import os
+import pkgutil
+import runpy
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType, TracebackType
+from typing import Any, NamedTuple
+
+LoopFactory = Callable[[], asyncio.AbstractEventLoop]
+
+
+def use_loop(factory: LoopFactory) -> None:
+    """Have `asyncio.run`, `asyncio.Runner` and `asyncio.new_event_loop` call `factory`."""
+    # Policies are deprecated from 3.14, but nothing else reaches a program that is unchanged.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+
+        class Policy(asyncio.DefaultEventLoopPolicy):  # type: ignore[name-defined,misc,unused-ignore]
+            def new_event_loop(self) -> asyncio.AbstractEventLoop:
+                return factory()
+
+        asyncio.set_event_loop_policy(Policy())
+
+
+class Program(NamedTuple):
+    """What would follow `python` on a command line."""
+
+    target: str
+    arguments: list[str]
+    is_module: bool
+
+    def words(self) -> list[str]:
+        return [*["-m"] * self.is_module, self.target, *self.arguments]
+
+    def is_archive(self) -> bool:
+        """Whether it is a directory or a zip file, which is run by its `__main__.py`."""
+        return not self.is_module and pkgutil.get_importer(self.target) is not None
+
+    def set_path(self) -> None:
+        """Put the program's directory first on `sys.path`, in place of the command's."""
+        if not sys.flags.safe_path:
+            del sys.path[0]
+        if self.is_archive():
+            sys.path.insert(0, os.path.abspath(self.target))
+        elif not sys.flags.safe_path:
+            beside = os.path.dirname(os.path.realpath(self.target))
+            sys.path.insert(0, os.getcwd() if self.is_module else beside)
+
+    def run(self) -> None:
+        """Run it as `__main__`. What it raises is for the interpreter to report and exit on."""
+        # runpy's public functions put the old __main__ back afterwards, while the program's threads
+        # and exit handlers still need theirs. This one is what the interpreter itself calls.
+        run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        vars(main)["__builtins__"] = builtins
+        sys.argv = ["-m" if self.is_module else self.target, *self.arguments]
+        try:
+            if self.is_module:
+                run_as_main(self.target)
+            elif self.is_archive():
+                run_as_main("__main__", alter_argv=False)
+            else:
+                path = os.path.join(os.getcwd(), self.target)
+                loader = SourceFileLoader("__main__", path)
+                vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+                exec(load(path), vars(main))
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+
+
+def load(path: str) -> CodeType:
+    with io.open_code(path) as file:
+        content = file.read()
+    return pkgutil.read_code(io.BytesIO(content)) or compile(content, path, "exec")
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """Have the uncaught `error` shown with only the frames that `python` would have had."""
+    seen, errors = set(), list[BaseException | None]([error])
+    while errors:
+        if (each := errors.pop()) is not None and id(each) not in seen:
+            seen.add(id(each))
+            each.__traceback__ = without_our_frames(each.__traceback__)
+            errors += [each.__cause__, each.__context__]
+            errors += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+
+    # It gains more frames on its way out of the command.
+    hook, traceback = sys.excepthook, error.__traceback__
+
+    def report(kind: type[BaseException], value: BaseException, _: Any) -> None:
+        sys.excepthook = hook
+        hook(kind, value.with_traceback(traceback), traceback)
+
+    if not isinstance(error, SystemExit):
+        sys.excepthook = report
+
+
+def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while traceback is not None:
+        scope = traceback.tb_frame.f_globals
+        if scope is not globals() and not str(scope.get("__name__")).startswith("wakeloop."):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
+
+
+def run_for_comparison(loop: str, receipt: str, kind: str, target: str, *arguments: str) -> None:
+    """Run a program on the module `loop`, and make the file `receipt` if it asks for a loop."""
+    program = Program(target, list(arguments), kind == "module")
+    program.set_path()
+    factory = importlib.import_module(loop).new_event_loop
+    if loop == "asyncio":
+        factory = asyncio.SelectorEventLoop
+
+    def new_event_loop() -> Any:
+        os.close(os.open(receipt, os.O_CREAT | os.O_WRONLY))
+        return factory()
+
+    use_loop(new_event_loop)
+    program.run()
+
+
+if __name__ == "__main__":
+    run_for_comparison(*sys.argv[1:])

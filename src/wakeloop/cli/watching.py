@@ -1,0 +1,74 @@
+"""What the command adds to a program's process: a dump on SIGUSR1, and a recording."""
+
+import atexit
+import contextlib
+import errno
+import os
+import shlex
+import signal
+from collections.abc import Callable
+
+from wakeloop.cli.launch import Program
+from wakeloop.trace import dump, record
+from wakeloop.trace.text import printable, summary
+
+
+def tell(text: str) -> None:
+    """Write to the real stderr: the program may have replaced `sys.stderr`, or be inside it."""
+    with (
+        contextlib.suppress(OSError),
+        open(2, "w", errors="backslashreplace", closefd=False) as stderr,
+    ):
+        stderr.write(text)
+
+
+def handle_if_unhandled(number: signal.Signals, handler: Callable[[], None]) -> None:
+    """The program starts later, so a handler of its own replaces this one."""
+    if signal.getsignal(number) == signal.SIG_DFL:
+        signal.signal(number, lambda *_: handler())
+
+
+def dump_on_signal() -> None:
+    handle_if_unhandled(signal.SIGUSR1, lambda: tell(dump()))
+
+
+def record_until_exit(program: Program, output: str | None, limit: int) -> None:
+    """Start a recording that is written however the process ends. OSError if it could not be."""
+    recording = record(limit=limit, title=shlex.join(program.words()))
+    # The program may change directory.
+    path = None if output is None else os.path.abspath(output)
+    if path is not None:
+        if os.path.realpath(path) == os.path.realpath(program.target):
+            raise OSError(errno.EEXIST, "it is the script itself")
+        open(path, "a").close()
+    process = os.getpid()
+
+    def write() -> None:
+        if os.getpid() != process:  # A forked child must not write over its parent's.
+            return
+        recording.__exit__()
+        if path is None:
+            tell(str(recording))
+            return
+        try:
+            recording.save(path)
+            outcome = f"wrote {output}: {summary(recording.events, recording.dropped)}"
+        except OSError as error:
+            outcome = f"cannot write {output!r}: {error.strerror}"
+        tell(f"wakeloop trace: {printable(outcome)}\n")
+
+    def write_and_die_of(number: signal.Signals) -> Callable[[], None]:
+        def handler() -> None:
+            signal.signal(number, signal.SIG_DFL)
+            try:
+                write()
+            finally:
+                signal.raise_signal(number)
+
+        return handler
+
+    # Registered first, it runs last: after the program's own threads and exit handlers.
+    atexit.register(write)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        handle_if_unhandled(number, write_and_die_of(number))
+    recording.__enter__()

@@ -1,0 +1,44 @@
+/* Two things that only some builds of CPython have, evened out. */
+#ifndef WL_TRACE_CPYTHON_H
+#define WL_TRACE_CPYTHON_H
+
+#include <Python.h>
+
+/* Without a GIL, another thread's frames can be read only while that thread is stopped. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
+PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
+#define wl_stop_other_threads() _PyEval_StopTheWorld(PyInterpreterState_Get())
+#define wl_start_other_threads() _PyEval_StartTheWorld(PyInterpreterState_Get())
+#else
+#define wl_stop_other_threads()
+#define wl_start_other_threads()
+#endif
+
+/* Have `hook` called whenever a thread enters or leaves a contextvars.Context. NULL ends that. */
+#if PY_VERSION_HEX >= 0x030E0000
+static void (*wl_context_hook)(void);
+
+static inline int wl_context_switched(PyContextEvent event, PyObject *context) {
+    PyObject *error = PyErr_GetRaisedException();
+    wl_context_hook();
+    PyErr_SetRaisedException(error);
+    return 0;
+}
+
+static inline void wl_observe_contexts(void (*hook)(void)) {
+    static int watcher = -1;
+    if (hook && watcher < 0) {
+        wl_context_hook = hook;
+        watcher = PyContext_AddWatcher(wl_context_switched);
+        if (watcher < 0) PyErr_Clear(); /* All are taken, so do as on older Pythons. */
+    } else if (!hook && watcher >= 0) {
+        PyContext_ClearWatcher(watcher);
+        watcher = -1;
+    }
+}
+#else
+static inline void wl_observe_contexts(void (*hook)(void)) {}
+#endif
+
+#endif

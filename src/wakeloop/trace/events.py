@@ -1,0 +1,49 @@
+"""What a recording holds."""
+
+from typing import Literal, NamedTuple
+
+TaskKind = Literal["spawn", "poll", "ready", "pending", "done"]
+WakerKind = Literal["clone", "wake", "wake_by_ref", "drop"]
+CallbackKind = Literal["queue", "call", "return"]
+Kind = TaskKind | WakerKind | CallbackKind
+
+BEGINNINGS = frozenset({"poll", "call"})
+ENDINGS = frozenset({"pending", "done", "return"})
+
+
+class Cause(NamedTuple):
+    """Who did something. What a callback does is put down to whoever queued it."""
+
+    kind: Literal["task", "timer", "descriptor", "thread", "callback"]
+    name: str
+    task_id: int
+    """The task's, or 0."""
+    event: int
+    """The index of the event at which it acted: this one, or an earlier one that queued a callback."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" if self.name else f"a {self.kind}"
+
+
+class Event(NamedTuple):
+    """One thing that happened to a task, to one of its wakers, or to a callback."""
+
+    time: float
+    """Real seconds since the recording began."""
+    kind: Kind
+    task: str
+    """The task's name, or "" for a callback."""
+    task_id: int
+    """From 1, and unique in the recording as names need not be. 0 for a callback."""
+    thread: str
+    thread_id: int
+    what: str
+    """The coroutine, the future, the callback, or how the task ended."""
+    place: str
+    """The `await` that the task is at, as "file:line", or ""."""
+    by: Cause | None
+    """Who spawned the task, used its waker, or queued the callback."""
+    wakers: int | None
+    """How many wakers the task has out afterwards. None for stock tasks and callbacks."""
+    schedules: bool
+    """Whether this earned a poll or a call. A wake that merges into an earlier one does not."""

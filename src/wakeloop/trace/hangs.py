@@ -1,0 +1,64 @@
+"""`dump()`: what every task is waiting for, right now."""
+
+import functools
+import linecache
+from asyncio import Task
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from wakeloop.core.future import Future
+from wakeloop.trace.probe import open_loops, stacks_of, state_of
+from wakeloop.trace.text import count, printable
+
+LONGEST_REPR = 200
+
+
+def dump() -> str:
+    """Every unfinished task of every executor, as text. Any thread may call this.
+
+    Each has its state, the future it waits on, how many wakers it has out, and its chain of
+    `await`s. A task that is running has its thread's stack instead, which shows what blocks it.
+    """
+    source = functools.cache(describe_line)
+    sections = [describe_executor(tasks, source) for _, tasks in open_loops() if tasks]
+    return "\n".join(sections) or "No wakeloop executor has a task.\n"
+
+
+def describe_executor(tasks: list[Task[Any]], source: Callable[[str, str, int], str]) -> str:
+    states: Counter[str] = Counter()
+    lines = []
+    for task, stack in zip(tasks, stacks_of([task.get_coro() for task in tasks]), strict=True):
+        state, headline = describe_task(task)
+        states[state] += 1
+        lines += ["", printable(headline)]
+        lines += [source(code.co_filename, code.co_qualname, line or 0) for code, line in stack]
+    tally = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+    return "\n".join([f"An executor with {count(len(tasks), 'task')}: {tally}", *lines, ""])
+
+
+def describe_task(task: Task[Any]) -> tuple[str, str]:
+    state, future, future_name, wakers = state_of(task)
+    words = [state]
+    if state == "waiting" and future is not None:
+        words[0] += f" on {describe_future(future, future_name)}"
+    if task.cancelling():
+        words.append("being cancelled")
+    words.append("a stock asyncio task" if wakers is None else f"{count(wakers, 'waker')} out")
+    return state, f"{task.get_name()}: {', '.join(words)}"
+
+
+def describe_future(future: object, name: str) -> str:
+    if not isinstance(future, Future) or type(future).__repr__ is object.__repr__:
+        return name
+    try:
+        return f"{name} {repr(future)[:LONGEST_REPR]}"
+    except Exception:  # One bad __repr__ must not cost the whole report.
+        return name
+
+
+def describe_line(filename: str, function: str, line: int) -> str:
+    text = printable(f'  File "{filename}", line {line}, in {function}')
+    if code := linecache.getline(filename, line).strip():
+        text += f"\n    {printable(code)}"
+    return text

@@ -1,0 +1,77 @@
+"""A recording as one HTML file that needs nothing else.
+
+The program's names reach the page only as JSON, and the scripts show them only as text.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from wakeloop.trace.events import Event
+from wakeloop.trace.text import culprit, detail, printable, summary, verb
+from wakeloop.trace.timeline import longest_polls, queued_callbacks, spans_of
+
+HERE = Path(__file__).parent
+SCRIPTS = ("model.js", "chart.js", "panels.js", "controls.js")
+
+
+def as_page(events: Sequence[Event], dropped: int, title: str) -> str:
+    data = json.dumps(page_data(events, dropped, title), separators=(",", ":"))
+    return Template(read("page.html")).substitute(
+        style=read("page.css"),
+        script="\n".join(map(read, SCRIPTS)),
+        data=data.replace("<", "\\u003c"),  # Or a name could end the <script> that holds it.
+    )
+
+
+def read(name: str) -> str:
+    return (HERE / name).read_text(encoding="utf-8")
+
+
+def page_data(events: Sequence[Event], dropped: int, title: str) -> dict[str, object]:
+    """Rows of numbers, in which each string is an index into `strings`. model.js reads them."""
+    strings: dict[str, int] = {}
+
+    def intern(text: str) -> int:
+        return strings.setdefault(text, len(strings))
+
+    spans = spans_of(events)
+    names = {event.by.task_id: event.by.name for event in events if event.by}
+    names |= {event.task_id: event.task for event in events}
+    coroutines = {event.task_id: event.what for event in events if event.kind in ("spawn", "poll")}
+    return {
+        "title": printable(title),
+        "summary": summary(events, dropped),
+        "tasks": [
+            [task, intern(name), intern(coroutines.get(task, ""))]
+            for task, name in sorted(names.items())
+            if task
+        ],
+        "events": [
+            [
+                round(event.time * 1e9),
+                event.task_id,
+                *map(intern, (verb(event), detail(event), event.thread, event.place)),
+                event.wakers,
+                *((intern(event.by.kind), event.by.task_id, event.by.event) if event.by else ()),
+            ]
+            for event in events
+        ],
+        "spans": [[span.task_id, intern(span.state), *span[2:]] for span in spans],
+        "callbacks": [
+            [intern(events[span.start].what), span.start, span.end]
+            for span in queued_callbacks(events)
+        ],
+        "longest": [
+            [
+                *map(intern, culprit(poll, events)),
+                poll.span.start,
+                poll.span.end,
+                poll.polls,
+                *(round(time * 1e9) for time in (poll.seconds, poll.total, poll.longest_queued)),
+            ]
+            for poll in longest_polls(events, spans)
+        ],
+        "strings": [printable(text) for text in strings],
+    }

@@ -1,0 +1,190 @@
+// Draws the lanes on a canvas. Only what is in view is drawn, and of what falls on one pixel, only
+// the first.
+
+const LANE = 28;
+const RULER = 26;
+const MARGIN = 16;
+const MOST_ARROWS = 300;
+const BAR_HEIGHTS = { waiting: 2, queued: 8, running: 16 };
+
+const scroller = document.getElementById("lanes");
+const canvas = document.getElementById("chart");
+const pen = canvas.getContext("2d");
+
+// `from` and `to` are the places on `axis` at the edges of the plot.
+const view = { axis: axes.squeezed, from: 0, to: 1, cursor: 0, width: 0, height: 0, names: 0 };
+
+const axisLength = () => view.axis.at(-1) || 1;
+const plotLeft = () => view.names + MARGIN;
+const plotWidth = () => Math.max(view.width - MARGIN - plotLeft(), 1);
+const placeOf = (moment) => view.axis[Math.min(moment, events.length - 1)];
+const placeAt = (x) => view.from + ((x - plotLeft()) / plotWidth()) * (view.to - view.from);
+const momentBefore = (x) => lastAtMost(events.length, placeOf, placeAt(x));
+const yOf = (lane) => RULER + (lane.row + 0.5) * LANE - scroller.scrollTop;
+const rowAt = (y) => Math.floor((y - RULER + scroller.scrollTop) / LANE);
+
+function xOf(moment) {
+  const x = plotLeft() + ((placeOf(moment) - view.from) / (view.to - view.from)) * plotWidth();
+  return Math.max(-1e5, Math.min(x, 1e5)); // A canvas loses its precision far from the origin.
+}
+
+let style;
+const colour = (name) => style.getPropertyValue(`--${name}`);
+const setFont = (size, weight = 400) => { pen.font = `${weight} ${size}px ${style.fontFamily}`; };
+
+function fill(name, x, y, width, height) {
+  pen.fillStyle = colour(name);
+  pen.fillRect(x, y, width, height);
+}
+
+// Writes as much as fits, and returns the width that it took.
+function write(words, name, x, y, room) {
+  let shown = words.slice(0, Math.max(room / 3, 0));
+  if (shown !== words || pen.measureText(shown).width > room) {
+    const widthOf = (length) => pen.measureText(`${words.slice(0, length)}\u2026`).width;
+    const length = lastAtMost(shown.length, widthOf, room);
+    if (length < 4) return 0;
+    shown = `${words.slice(0, length)}\u2026`;
+  }
+  pen.fillStyle = colour(name);
+  pen.fillText(shown, x, y);
+  return pen.measureText(shown).width;
+}
+
+function resizeCanvas() {
+  const [width, height] = [scroller.clientWidth, scroller.clientHeight];
+  Object.assign(view, { width, height, names: Math.min(200, width / 4.5) });
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const below = Math.max(RULER + lanes.length * LANE - height, 0);
+  document.getElementById("lanes-height").style.height = `${below}px`;
+}
+
+function drawChart() {
+  style = getComputedStyle(document.body);
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.textBaseline = "middle";
+  fill("card", 0, 0, view.width, view.height);
+  if (!events.length) return;
+
+  const shown = lanes.slice(rowAt(RULER), rowAt(view.height) + 1);
+  const chosen = laneOf(events[view.cursor].task);
+  const [first, last] = [momentBefore(view.names), momentBefore(view.width)];
+  const ticks = rulerTicks();
+  fill("chosen", 0, yOf(chosen) - LANE / 2, view.width, LANE);
+  for (const { x } of ticks) fill("rule", x, 0, 1, view.height);
+  for (const lane of shown) drawSpans(lane, first, last);
+  drawArrows(first, last);
+  fill("ink", Math.round(xOf(view.cursor)), 0, 1, view.height);
+  dot(xOf(view.cursor) + 0.5, yOf(chosen), 4.5, "card");
+  dot(xOf(view.cursor) + 0.5, yOf(chosen), 3, "ink");
+  drawNames(shown, chosen);
+  drawRuler(ticks);
+}
+
+function dot(x, y, radius, name) {
+  pen.fillStyle = colour(name);
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.fill();
+}
+
+function drawSpans(lane, first, last) {
+  const y = yOf(lane);
+  const reached = { waiting: -Infinity, queued: -Infinity, running: -Infinity };
+  const inView = lane.spans.slice(Math.max(spanIndexAt(lane, first), 0), spanIndexAt(lane, last) + 1);
+  setFont(10.5);
+  for (const span of inView) {
+    const left = Math.max(xOf(span.start), view.names);
+    const right = Math.min(xOf(span.end), view.width);
+    if (right < left || right <= reached[span.state]) continue;
+    const [width, height] = [Math.max(right - left, 1), BAR_HEIGHTS[span.state]];
+    reached[span.state] = left + width;
+    pen.fillStyle = colour(lane.id ? span.state : "callback");
+    pen.beginPath();
+    pen.roundRect(left, y - height / 2, width, height, span.state === "running" ? 2 : 0);
+    pen.fill();
+    if (width > 44) labelSpan(span, left, y, width);
+  }
+}
+
+function labelSpan(span, left, y, width) {
+  const time = duration((events[span.end] ?? events.at(-1)).time - events[span.start].time);
+  if (span.state === "running") write(time, "on-bar", left + 4, y + 0.5, width - 5);
+  if (span.state === "waiting" && width > 110) {
+    write(`${time} ${events[span.start].detail}`, "faint", left + 6, y - 7, width - 14);
+  }
+}
+
+function drawArrows(first, last) {
+  const inView = arrows.filter(({ source, from, lane, to }) => {
+    const [top, bottom] = [yOf(source), yOf(lane)].sort((a, b) => a - b);
+    return to >= first && from <= last && bottom > 0 && top < view.height;
+  });
+  const isCurrent = ({ from, span }) => from <= view.cursor && view.cursor <= span.end;
+  const chosen = laneOf(events[view.cursor].task);
+  // Too many would be a blur. Then only the cursor's is drawn, until the user zooms in.
+  pen.globalAlpha = 0.5;
+  if (inView.length <= MOST_ARROWS) for (const arrow of inView) drawArrow(arrow, 1);
+  pen.globalAlpha = 1;
+  for (const arrow of inView) if (arrow.lane === chosen && isCurrent(arrow)) drawArrow(arrow, 2);
+}
+
+function drawArrow({ source, from, lane, to }, thickness) {
+  const [x0, x1] = [xOf(from), xOf(to) + 1];
+  const down = lane.row >= source.row ? 1 : -1;
+  const edge = BAR_HEIGHTS.running / 2;
+  const head = 4 + thickness;
+  const y0 = yOf(source) + (source === lane ? -edge : source.id ? down * edge : 0);
+  const y1 = yOf(lane) - down * edge;
+  const bend = source === lane ? 8 : Math.min(Math.abs(y1 - y0) / 2, 40);
+  pen.strokeStyle = colour("wake");
+  pen.lineWidth = thickness;
+  pen.beginPath();
+  pen.moveTo(x0, y0);
+  const rise = source === lane ? -bend : down * bend;
+  pen.bezierCurveTo(x0, y0 + rise, x1, y1 - down * (head + bend), x1, y1 - down * head);
+  pen.stroke();
+  dot(x0, y0, source.id ? 1.5 : 3, "wake");
+  pen.beginPath();
+  pen.moveTo(x1, y1);
+  pen.lineTo(x1 - head * 0.6, y1 - down * head);
+  pen.lineTo(x1 + head * 0.6, y1 - down * head);
+  pen.fill();
+}
+
+function drawNames(shown, chosen) {
+  fill("card", 0, 0, view.names, view.height);
+  fill("chosen", 0, yOf(chosen) - LANE / 2, view.names, LANE);
+  fill("rule", view.names, 0, 1, view.height);
+  for (const lane of shown) {
+    setFont(12, lane.id ? 600 : 400);
+    const used = write(lane.name, lane.id ? "ink" : "faint", 12, yOf(lane), view.names - 18);
+    setFont(11);
+    if (lane.id) write(lane.coroutine, "faint", used + 19, yOf(lane), view.names - used - 25);
+    if (lane === sources.callback) fill("rule", 0, yOf(lane) + LANE / 2, view.width, 1);
+  }
+}
+
+// On the squeezed axis no round times are evenly spaced, so each tick tells the time where it is.
+function rulerTicks() {
+  const ticks = [];
+  for (let x = Math.round(plotLeft()); x < view.width - 80; x += 130) {
+    const before = Math.max(momentBefore(x), 0);
+    const gap = placeOf(before + 1) - placeOf(before);
+    const share = gap ? (placeAt(x) - placeOf(before)) / gap : 0;
+    const [start, end] = [events[before], events[before + 1] ?? events[before]];
+    ticks.push({ x, time: start.time + share * (end.time - start.time) });
+  }
+  return ticks;
+}
+
+function drawRuler(ticks) {
+  fill("card", 0, 0, view.width, RULER);
+  fill("rule", 0, RULER - 1, view.width, 1);
+  setFont(10.5);
+  for (const { x, time } of ticks) {
+    fill("rule", x, 6, 1, RULER - 6);
+    write(instant(time), "faint", x + 5, RULER / 2, 120);
+  }
+}

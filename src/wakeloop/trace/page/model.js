@@ -1,0 +1,119 @@
+// The recording, and what can be asked of it. A moment is the index of an event, and the state
+// "at" a moment is that just after the event. Times are in nanoseconds.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const text = (index) => data.strings[index];
+
+const events = data.events.map(([time, task, verb, detail, thread, place, wakers, ...by]) => ({
+  time, task, wakers,
+  verb: text(verb), detail: text(detail), thread: text(thread), place: text(place),
+  by: by.length ? { kind: text(by[0]), task: by[1], moment: by[2] } : null,
+}));
+
+const newLane = (name, more) => ({ name, spans: [], moments: [], ...more });
+
+const tasks = new Map(
+  data.tasks.map(([id, name, coroutine]) => [
+    id, newLane(text(name), { id, coroutine: text(coroutine) }),
+  ]),
+);
+
+// Wakes that no task made come from lanes of their own.
+const sources = {
+  timer: newLane("timers"),
+  descriptor: newLane("I/O"),
+  thread: newLane("threads"),
+  callback: newLane("callbacks"),
+};
+
+const laneOf = (task) => tasks.get(task) ?? sources.callback;
+const arrows = [];
+
+events.forEach((event, moment) => laneOf(event.task).moments.push(moment));
+for (const [task, state, start, end, cause] of data.spans) {
+  const lane = laneOf(task);
+  const span = { state: text(state), start, end: end ?? Infinity, cause };
+  lane.spans.push(span);
+  const by = cause === null ? null : events[cause].by;
+  if (by) {
+    const source = by.task ? laneOf(by.task) : sources[by.kind];
+    source.isSource = true;
+    arrows.push({ source, from: by.moment, lane, to: start, span });
+  }
+}
+
+const lanes = [
+  ...Object.values(sources).filter((lane) => lane.isSource || lane.moments.length),
+  ...tasks.values(),
+];
+lanes.forEach((lane, row) => { lane.row = row; });
+
+// The last index below `length` whose key is at most `value`, or -1. Keys must not decrease.
+function lastAtMost(length, key, value) {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (key(middle) <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+const spanIndexAt = ({ spans }, moment) => lastAtMost(spans.length, (i) => spans[i].start, moment);
+const eventIndexAt = ({ moments }, moment) => lastAtMost(moments.length, (i) => moments[i], moment);
+
+function spanAt(lane, moment) {
+  const span = lane.spans[spanIndexAt(lane, moment)];
+  return span && moment < span.end ? span : null;
+}
+
+// Null for a stock asyncio task, which has none.
+const wakersAt = (lane, moment) => events[lane.moments[eventIndexAt(lane, moment)]]?.wakers ?? null;
+
+// The tasks that are alive, and the ready queue from its front.
+function snapshotAt(moment) {
+  const alive = [];
+  const queue = [];
+  for (const lane of tasks.values()) {
+    const span = spanAt(lane, moment);
+    if (span) alive.push({ lane, span });
+    if (span?.state === "queued") queue.push({ kind: "task", name: lane.name, since: span.start });
+  }
+  for (const [name, since, end] of data.callbacks) {
+    if (since > moment) break;
+    if (moment < (end ?? Infinity)) queue.push({ kind: "callback", name: text(name), since });
+  }
+  return { alive, queue: queue.sort((a, b) => a.since - b.since) };
+}
+
+// One link back in the chain: from inside a poll to its wake, and from a wake to its origin.
+function causeOf(moment) {
+  const { by, task } = events[moment];
+  if (by && by.moment < moment) return by.moment;
+  const lane = laneOf(by?.task || task);
+  return lane.spans[spanIndexAt(lane, moment - (by || events[moment].verb === "poll" ? 0 : 1))]
+    ?.cause ?? moment;
+}
+
+// Where each moment lies along the axis. Polls are often a million times shorter than waits, so
+// the squeezed axis gives each gap the logarithm of its length.
+function positions(width) {
+  const places = new Float64Array(events.length);
+  for (let moment = 1; moment < events.length; moment++) {
+    places[moment] = places[moment - 1] + width(events[moment].time - events[moment - 1].time);
+  }
+  return places;
+}
+
+const axes = {
+  squeezed: positions((gap) => 1 + Math.log1p(gap / 20e3) ** 1.5),
+  trueScale: positions((gap) => gap),
+};
+
+function duration(time) {
+  if (time >= 1e9) return `${(time / 1e9).toFixed(2)} s`;
+  return time >= 1e6 ? `${(time / 1e6).toFixed(1)} ms` : `${Math.round(time / 1e3)} \u00b5s`;
+}
+
+const instant = (time) => `${(time / 1e6).toFixed(3)} ms`;
+const grouped = (number) => number.toLocaleString("en");

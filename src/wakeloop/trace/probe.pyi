@@ -1,0 +1,9 @@
+from asyncio import Task
+from types import CodeType
+from typing import Any
+
+from wakeloop.aio import EventLoop
+
+def open_loops() -> list[tuple[EventLoop, list[Task[Any]]]]: ...
+def state_of(task: Task[Any]) -> tuple[str, object, str, int | None]: ...
+def stacks_of(coroutines: list[Any]) -> list[tuple[tuple[CodeType, int | None], ...]]: ...

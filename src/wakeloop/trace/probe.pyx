@@ -1,0 +1,174 @@
+"""Looking at a task from outside: where it has stopped, and what it waits on.
+
+The tracer calls these in the middle of a step. So they run none of the program's code, not even a
+`__repr__`, and no bytecode, where a signal handler could raise.
+"""
+
+cimport cython
+from libc.stdint cimport uint64_t
+
+from wakeloop.core.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
+from wakeloop.core.future cimport Awaiter
+from wakeloop.core.promise cimport Promise
+from wakeloop.core.task cimport Task
+
+import asyncio
+import gc
+import os
+import site
+import sys
+from functools import partial
+from types import (
+    AsyncGeneratorType,
+    BuiltinFunctionType,
+    CoroutineType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+)
+
+from wakeloop.core.loop import every_loop
+
+
+cdef extern from "cpython.h":
+    void wl_stop_other_threads()
+    void wl_start_other_threads()
+
+
+cdef dict LINKS = {
+    CoroutineType: ("cr_frame", "cr_await"),
+    GeneratorType: ("gi_frame", "gi_yieldfrom"),
+    AsyncGeneratorType: ("ag_frame", "ag_await"),
+}
+# These stand between two frames of a chain, and show what they wrap only to the collector.
+cdef frozenset WRAPPERS = frozenset(
+    ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"]
+)
+
+cdef str PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+cdef str STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+cdef tuple INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
+
+
+cdef list frames_of(link):
+    """The frames of a suspended coroutine and of all that it awaits, outermost first."""
+    cdef list frames = []
+    while link is not None:
+        names = LINKS.get(type(link))
+        if names is not None:
+            frame = getattr(link, names[0])
+            if frame is None:
+                break
+            frames.append(frame)
+            link = getattr(link, names[1])
+        elif type(link).__name__ in WRAPPERS:
+            wrapped = gc.get_referents(link)
+            link = wrapped[0] if wrapped else None
+        else:
+            break
+    return frames
+
+
+cdef int remoteness(str filename) except -1:
+    if filename.startswith(PACKAGE):
+        return 2
+    if filename.startswith(INSTALLED):
+        return 1
+    return 2 if filename.startswith(STANDARD_LIBRARY) else 0
+
+
+cdef tuple place_of(coroutine):
+    """The (code, line) of the innermost `await` in the program's own code, or else a library's."""
+    cdef int distance, least = 3
+    nearest = None
+    for frame in reversed(frames_of(coroutine)):
+        distance = remoteness(frame.f_code.co_filename)
+        if distance < least:
+            nearest, least = frame, distance
+    return None if nearest is None else (nearest.f_code, nearest.f_lineno)
+
+
+cdef object awaited_by(task):
+    waiter = task._fut_waiter
+    return (<Awaiter>waiter).future if type(waiter) is Awaiter else waiter
+
+
+cdef str name_of_future(future):
+    if future is None:
+        return "a bare yield"
+    if type(future) is Task or type(future) is asyncio.Task:
+        return f"task {future.get_name()}"
+    if type(future) is Promise or type(future) is asyncio.Future:
+        return "asyncio.Future"
+    return type(future).__name__
+
+
+cdef str name_of_code(runnable):
+    """What to call a coroutine or a callback."""
+    while type(runnable) is partial or type(runnable) is MethodType:
+        runnable = runnable.func if type(runnable) is partial else runnable.__func__
+    if type(runnable) is Awaiter:
+        return name_of_future((<Awaiter>runnable).future)
+    if type(runnable) in (CoroutineType, GeneratorType, FunctionType):
+        return runnable.__qualname__
+    return runnable.__name__ if type(runnable) is BuiltinFunctionType else type(runnable).__name__
+
+
+def open_loops():
+    """Each of our loops that is not closed, with its unfinished tasks: ours, then stock ones."""
+    loops = None
+    while loops is None:
+        try:
+            loops = list(every_loop)
+        except RuntimeError:  # Another thread made a loop meanwhile.
+            pass
+    return [
+        (loop, list(dict.fromkeys(tasks + list(asyncio.all_tasks(loop)))))
+        for loop in loops
+        # A loop is listed before its __init__ has run.
+        if not getattr(loop, "_closed", True)
+        for tasks in [loop._tasks()]
+    ]
+
+
+def state_of(task):
+    """Its state, the future it waits on, that future's name, and its wakers (None if stock)."""
+    cdef uint64_t word = 0
+    future = awaited_by(task)
+    if type(task) is Task:
+        with cython.critical_section(task):
+            if (<Task>task).cell:
+                word = wl_cell_peek((<Task>task).cell)
+        running, queued, wakers = word & WL_RUNNING, word & WL_SCHEDULED, wl_wakers(word)
+    else:
+        running, wakers = getattr(task.get_coro(), "cr_running", False), None
+        queued = future is None or task._fut_waiter is future and future.done()
+    state = "running" if running else "queued" if queued else "waiting"
+    return "done" if task.done() else state, future, name_of_future(future), wakers
+
+
+def stacks_of(list coroutines):
+    """For each, from any thread, a tuple of (code, line) with the outermost first.
+
+    A running coroutine has no chain of awaits, so its stack is that of the thread which runs it.
+    """
+    cdef list stacks = [], frames
+    cdef dict calls = {}
+    innermost = list(sys._current_frames().values())
+    wl_stop_other_threads()
+    try:
+        for frame in innermost:
+            frames = []
+            while frame is not None:
+                frames.append(frame)
+                calls[frame] = frames, len(frames)
+                frame = frame.f_back
+        for coroutine in coroutines:
+            frames = frames_of(coroutine)
+            if frames and frames[0] in calls:
+                inward, depth = calls[frames[0]]
+                frames = inward[depth - 1::-1]
+            stacks.append(tuple([(frame.f_code, frame.f_lineno) for frame in frames]))
+    finally:
+        wl_start_other_threads()
+    return stacks

@@ -1,0 +1,148 @@
+"""From a log's records to events: which task each one is about, and who caused it."""
+
+from collections import defaultdict
+from types import CodeType
+from typing import NamedTuple, get_args
+
+from wakeloop.trace.events import BEGINNINGS, ENDINGS, Cause, Event, Kind, WakerKind
+from wakeloop.trace.tracer import Log, Subject
+
+WAKER_KINDS = frozenset(get_args(WakerKind))
+
+
+class Record(NamedTuple):
+    kind: Kind
+    time: float
+    thread: int
+    address: int
+    firing_timers: bool
+    descriptor: int | None
+    wakers: int
+    schedules: bool
+    subject: Subject | None
+    what: str
+    place: tuple[CodeType, int] | None
+
+
+def replay(log: Log) -> tuple[list[Event], int]:
+    """The log's events, and how many older ones it has dropped."""
+    dropped, rows = log.read()
+    records = list(map(Record._make, rows))
+    name_queued_callbacks(records)
+    name_waker_owners(records, log.unfinished)
+    return Replay(log, records, whole=not dropped).events, dropped
+
+
+def name_queued_callbacks(records: list[Record]) -> None:
+    """What a callback is shows only when it runs. One that steps a stock task was its wake."""
+    queued: dict[int, int] = {}
+    for index, record in enumerate(records):
+        if record.kind == "queue":
+            queued[record.address] = index
+        elif record.address and record.kind not in WAKER_KINDS:
+            kind: Kind = "queue" if record.kind == "call" else "wake"
+            if record.kind == "spawn":
+                kind = "spawn"
+                records[index] = record._replace(kind="poll", schedules=False)
+            if (earlier := queued.pop(record.address, None)) is not None:
+                records[earlier] = records[earlier]._replace(
+                    kind=kind,
+                    address=record.address,
+                    subject=record.subject,
+                    what="" if kind == "wake" else record.what,
+                    place=record.place if kind == "spawn" else None,
+                )
+
+
+def name_waker_owners(records: list[Record], unfinished: list[Subject]) -> None:
+    """A waker knows only its task's cell, whose address a later task may be given."""
+    owners: dict[int, Subject | None] = {subject.cell: subject for subject in unfinished}
+    for record in reversed(records):
+        if record.subject:
+            owners[record.subject.cell] = None if record.kind == "spawn" else record.subject
+    for index, record in enumerate(records):
+        if record.subject:
+            owners[record.subject.cell] = record.subject
+        elif record.kind in WAKER_KINDS:
+            records[index] = record._replace(subject=owners.get(record.address))
+
+
+class Replay:
+    """Follows what each thread was running, since that is who caused what happened on it."""
+
+    def __init__(self, log: Log, records: list[Record], *, whole: bool) -> None:
+        self.log = log
+        self.task_ids: dict[Subject | int, int] = {}
+        self.queued_by: dict[int, Cause] = {}
+        # A task can start another eagerly, inside its own poll, so each thread has a stack.
+        self.running: defaultdict[int, list[Subject | Cause]] = defaultdict(list)
+        self.resume_unbegun(records)
+        # The step in which a recording is opened is seen neither to begin nor to end.
+        self.opener = dict([log.opener]) if whole else {}
+        self.events = [self.event(index, record) for index, record in enumerate(records)]
+
+    def resume_unbegun(self, records: list[Record]) -> None:
+        """An ending whose beginning was dropped shows what was running from the start."""
+        depths: defaultdict[int, int] = defaultdict(int)
+        for record in records:
+            if record.kind in BEGINNINGS:
+                depths[record.thread] += 1
+            elif record.kind in ENDINGS and depths[record.thread]:
+                depths[record.thread] -= 1
+            elif record.kind in ENDINGS:
+                actor = record.subject or Cause("callback", record.what, 0, 0)
+                self.running[record.thread].insert(0, actor)
+
+    def event(self, index: int, record: Record) -> Event:
+        subject, by = record.subject, None
+        if record.kind in BEGINNINGS:
+            self.opener.pop(record.thread, None)
+            queuer = self.queued_by.pop(record.address, None)
+            by = None if subject else queuer
+            actor = subject or queuer or Cause("callback", record.what, 0, index)
+            self.running[record.thread].append(actor)
+        elif record.kind in ENDINGS:
+            self.running[record.thread].pop()
+        elif record.kind != "ready":
+            by = self.cause(index, record)
+            if record.kind == "queue":
+                self.queued_by[record.address] = by
+
+        if subject:
+            name, task_id = subject.name, self.task_id(subject)
+        elif record.kind in WAKER_KINDS:
+            name, task_id = "(a task that had ended)", self.task_id(record.address)
+        else:
+            name, task_id = "", 0
+        return Event(
+            time=record.time - self.log.start,
+            kind=record.kind,
+            task=name,
+            task_id=task_id,
+            thread=self.thread_name(record.thread),
+            thread_id=record.thread,
+            what=record.what,
+            place=f"{record.place[0].co_filename}:{record.place[1]}" if record.place else "",
+            by=by,
+            wakers=record.wakers if (subject.cell if subject else task_id) else None,
+            schedules=record.schedules,
+        )
+
+    def cause(self, index: int, record: Record) -> Cause:
+        if record.firing_timers:
+            return Cause("timer", "", 0, index)
+        if record.descriptor is not None:
+            return Cause("descriptor", str(record.descriptor), 0, index)
+        running = self.running[record.thread]
+        actor = running[-1] if running else self.opener.get(record.thread)
+        if actor is None:
+            return Cause("thread", self.thread_name(record.thread), 0, index)
+        if isinstance(actor, Cause):
+            return actor
+        return Cause("task", actor.name, self.task_id(actor), index)
+
+    def task_id(self, task: Subject | int) -> int:
+        return self.task_ids.setdefault(task, len(self.task_ids) + 1)
+
+    def thread_name(self, thread: int) -> str:
+        return self.log.thread_names.get(thread) or str(thread)

@@ -1,0 +1,85 @@
+/* Where a tracer writes: a ring of fixed-size records for each recording that is open.
+ *
+ * Any thread may append, even one that Python has never seen. One lock orders all records, and
+ * nothing that holds it calls out or allocates. Include this file in one module only.
+ */
+#ifndef WL_RINGS_H
+#define WL_RINGS_H
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "timer_heap.h"
+
+typedef struct wl_record {
+    uint64_t serial; /* Its place among all records, in any ring. */
+    double time;
+    uintptr_t address; /* Of the task's cell, or of the callback. It is never followed. */
+    uint64_t word;     /* The cell's state word, just before. */
+    unsigned long thread;
+    int fd;
+    unsigned char kind, activity;
+} wl_record;
+
+typedef struct wl_ring {
+    struct wl_ring *next;
+    wl_record *records;
+    size_t capacity;
+    uint64_t written;
+} wl_ring;
+
+static pthread_mutex_t wl_rings_mutex = PTHREAD_MUTEX_INITIALIZER;
+static wl_ring *wl_open_rings;
+static uint64_t wl_last_serial;
+
+static void wl_rings_lock(void) {
+    pthread_mutex_lock(&wl_rings_mutex);
+}
+
+static void wl_rings_unlock(void) {
+    pthread_mutex_unlock(&wl_rings_mutex);
+}
+
+/* A child must not inherit the lock from a thread that it does not have. */
+static inline void wl_rings_init(void) {
+    pthread_atfork(wl_rings_lock, wl_rings_unlock, wl_rings_unlock);
+}
+
+/* Stamp the record, write it over the oldest in each open ring, and return its serial. */
+static inline uint64_t wl_rings_append(wl_record record) {
+    wl_rings_lock();
+    record.serial = ++wl_last_serial;
+    record.time = wl_monotonic();
+    for (wl_ring *ring = wl_open_rings; ring; ring = ring->next)
+        ring->records[ring->written++ % ring->capacity] = record;
+    wl_rings_unlock();
+    return record.serial;
+}
+
+static inline void wl_ring_open(wl_ring *ring) {
+    wl_rings_lock();
+    ring->next = wl_open_rings;
+    wl_open_rings = ring;
+    wl_rings_unlock();
+}
+
+/* Does nothing to a ring that is not open. */
+static inline void wl_ring_close(wl_ring *ring) {
+    wl_rings_lock();
+    wl_ring **link = &wl_open_rings;
+    while (*link && *link != ring) link = &(*link)->next;
+    if (*link) *link = ring->next;
+    wl_rings_unlock();
+}
+
+/* Copy out what the ring holds, oldest first. Returns how many were ever written to it. */
+static inline uint64_t wl_ring_read(wl_ring *ring, wl_record *out) {
+    wl_rings_lock();
+    uint64_t written = ring->written;
+    for (uint64_t at = written > ring->capacity ? written - ring->capacity : 0; at < written; at++)
+        *out++ = ring->records[at % ring->capacity];
+    wl_rings_unlock();
+    return written;
+}
+
+#endif

@@ -1,0 +1,107 @@
+"""Events as stretches of time: each task is running, in the queue, or waiting."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from wakeloop.trace.events import BEGINNINGS, ENDINGS, Event
+
+State = Literal["running", "queued", "waiting"]
+
+
+class Span(NamedTuple):
+    """`start`, `end` and `cause` are indexes of events."""
+
+    task_id: int
+    state: State
+    start: int
+    end: int | None
+    """None if it outlasted the recording."""
+    cause: int | None = None
+    """For a poll, the wake or the spawn that earned it."""
+
+
+class Poll(NamedTuple):
+    """The longest poll of one task, or the longest call of one callback."""
+
+    span: Span
+    seconds: float
+    """Without the time of tasks that it started eagerly."""
+    polls: int
+    total: float
+    longest_queued: float
+
+
+def spans_of(events: Sequence[Event]) -> list[Span]:
+    """Every task's spans and every callback's run, in the order in which they began."""
+    spans: list[Span] = []
+    current: dict[int, int] = {}  # Where in `spans` each task's latest is.
+    causes: dict[int, int] = {}
+
+    def change(key: int, index: int, span: Span | None) -> None:
+        if (latest := current.pop(key, None)) is not None:
+            spans[latest] = spans[latest]._replace(end=index)
+        if span:
+            current[key] = len(spans)
+            spans.append(span)
+
+    for index, event in enumerate(events):
+        task = event.task_id
+        key = task or -event.thread_id  # Each thread runs one callback at a time.
+        if event.kind in BEGINNINGS:
+            change(key, index, Span(task, "running", index, None, causes.pop(task, None)))
+        elif event.kind == "pending":
+            change(key, index, Span(task, "queued" if task in causes else "waiting", index, None))
+        elif event.kind in ENDINGS:
+            change(key, index, None)
+        elif event.schedules and task:
+            causes[task] = index
+            if key not in current or spans[current[key]].state != "running":
+                change(key, index, Span(task, "queued", index, None))
+    return spans
+
+
+def queued_callbacks(events: Sequence[Event]) -> list[Span]:
+    """The time that each callback spent in the ready queue."""
+    ends: dict[int, int | None] = {}
+    waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+    for index, event in enumerate(events):
+        if event.kind == "queue":
+            ends[index] = None
+            waiting[event.what].append(index)
+        elif event.kind == "call" and event.by:
+            ends[waiting[event.what].popleft()] = index
+    return [Span(0, "queued", start, end) for start, end in ends.items()]
+
+
+def seconds_of(span: Span, events: Sequence[Event]) -> float:
+    return events[-1 if span.end is None else span.end].time - events[span.start].time
+
+
+def longest_polls(events: Sequence[Event], spans: Sequence[Span]) -> list[Poll]:
+    """One for each task, and for each callback by name, with the longest first."""
+    own: dict[Span, float] = {}
+    queued: defaultdict[int, float] = defaultdict(float)
+    enclosing: defaultdict[int, list[Span]] = defaultdict(list)
+    for span in spans:
+        seconds = seconds_of(span, events)
+        if span.state == "queued":
+            queued[span.task_id] = max(queued[span.task_id], seconds)
+        elif span.state == "running":
+            own[span] = seconds
+            stack = enclosing[events[span.start].thread_id]
+            while stack and (end := stack[-1].end) is not None and end < span.start:
+                stack.pop()
+            if stack:
+                own[stack[-1]] -= seconds
+            stack.append(span)
+
+    groups: defaultdict[int | str, list[Span]] = defaultdict(list)
+    for span in own:
+        groups[span.task_id or events[span.start].what].append(span)
+    polls = []
+    for group in groups.values():
+        longest = max(group, key=own.__getitem__)
+        total = sum(own[span] for span in group)
+        polls.append(Poll(longest, own[longest], len(group), total, queued[longest.task_id]))
+    return sorted(polls, key=lambda poll: -poll.seconds)

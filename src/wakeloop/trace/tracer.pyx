@@ -1,0 +1,388 @@
+"""The hooks that are in place while anything is being recorded, and the log that they fill.
+
+Each hook writes one record to plain C memory, since a waker may be used where no Python can run.
+Hooks that do have Python add a note, with names and lines, under the record's serial number.
+Working out what caused what is left for afterwards, in `replay`.
+"""
+
+cimport cython
+from cpython.weakref cimport PyWeakref_NewRef
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport calloc, free
+
+from wakeloop.core.csrc cimport (
+    WL_DONE,
+    WL_NOTIFIED,
+    WL_SCHEDULED,
+    WL_WATCHED,
+    wl_cell,
+    wl_cell_peek,
+    wl_monotonic,
+    wl_slot,
+    wl_wakers,
+)
+from wakeloop.core.future cimport Future
+from wakeloop.core.handle cimport Handle
+from wakeloop.core.host cimport Host, current_host
+from wakeloop.core.scheduler cimport (
+    DISPATCHING_EVENT,
+    FIRING_TIMERS,
+    Runnable,
+    RunnableObserver,
+    ThisThread,
+    observe_runnables,
+    observe_task_wakers,
+    this_thread,
+)
+from wakeloop.core.task cimport Observer, Task, set_observer
+from wakeloop.trace.probe cimport awaited_by, name_of_code, name_of_future, place_of
+
+import asyncio
+import threading
+from collections import deque
+from types import BuiltinFunctionType, CoroutineType
+
+from wakeloop.core.asyncio_private import running_loop
+from wakeloop.trace.probe import open_loops
+
+
+cdef extern from "rings.h" nogil:
+    ctypedef struct wl_record:
+        uint64_t serial
+        double time
+        uintptr_t address
+        uint64_t word
+        unsigned long thread
+        int fd
+        unsigned char kind
+        unsigned char activity
+
+    ctypedef struct wl_ring:
+        wl_record* records
+        size_t capacity
+
+    void wl_rings_init()
+    uint64_t wl_rings_append(wl_record record)
+    void wl_ring_open(wl_ring* ring)
+    void wl_ring_close(wl_ring* ring)
+    uint64_t wl_ring_read(wl_ring* ring, wl_record* out)
+
+
+cdef extern from "cpython.h":
+    void wl_observe_contexts(void (*hook)() noexcept)
+
+
+cdef extern from * nogil:
+    """
+    static _Thread_local unsigned long wl_thread_number;
+    static _Atomic int wl_new_thread_seen;
+    """
+    unsigned long wl_thread_number
+    bint wl_new_thread_seen
+    unsigned long PyThread_get_thread_native_id()
+
+
+cdef enum Kind:  # It starts with the four values of wl_slot.
+    CLONE, WAKE, WAKE_BY_REF, DROP, QUEUE, SPAWN, POLL, READY, PENDING, DONE, CALL, RETURN
+
+cdef tuple KINDS = (
+    "clone", "wake", "wake_by_ref", "drop", "queue",
+    "spawn", "poll", "ready", "pending", "done", "call", "return",
+)
+
+# Threads may add their notes in another order than their records, so keep a few more notes.
+cdef Py_ssize_t SPARE_NOTES = 1024
+
+cdef list open_logs = []
+cdef dict subjects = {}  # By the id of each unfinished task.
+cdef dict thread_names = {}
+cdef dict eager_tasks = {}  # For each thread, the stock tasks that are in their first step.
+cdef object switch = threading.RLock()
+cdef object current_task = asyncio.current_task
+cdef object StockTask = asyncio.Task
+
+wl_rings_init()
+
+
+# Writing.
+
+cdef unsigned long thread_number() noexcept nogil:
+    global wl_thread_number, wl_new_thread_seen
+    if not wl_thread_number:
+        wl_thread_number = PyThread_get_thread_native_id()
+        wl_new_thread_seen = True
+    return wl_thread_number
+
+
+cdef uint64_t write(Kind kind, void* address, uint64_t word) noexcept nogil:
+    cdef ThisThread* thread = this_thread()
+    return wl_rings_append(
+        wl_record(0, 0, <uintptr_t>address, word, thread_number(), thread.fd, kind, thread.activity)
+    )
+
+
+cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple place) except -1:
+    entry = (write(kind, address, word), subject, what, place)
+    for log in open_logs:
+        (<Log>log).notes.append(entry)
+    if wl_new_thread_seen:
+        learn_thread_names()
+    return 0
+
+
+cdef int learn_thread_names() except -1:
+    """A thread may be gone by the end. The public way to list them would run bytecode."""
+    global wl_new_thread_seen
+    wl_new_thread_seen = False
+    for thread in threading._active.copy().values():
+        thread_names[getattr(thread, "_native_id", None)] = thread._name
+    return 0
+
+
+@cython.final
+cdef class Subject:
+    """What a log knows of a task. It does not keep the task alive."""
+
+    cdef readonly object name
+    cdef readonly uintptr_t cell  # Zero for a stock task.
+    cdef object task
+
+
+cdef Subject known_subject(task):
+    cdef Subject subject = subjects.get(<uintptr_t><void*>task)
+    return subject if subject is not None and subject.task() is task else None
+
+
+cdef Subject subject_of(task):
+    cdef Subject subject = known_subject(task)
+    if subject is None:
+        subject = Subject.__new__(Subject)
+        subject.task = PyWeakref_NewRef(task, None)
+        subject.cell = <uintptr_t>(<Task>task).cell if type(task) is Task else 0
+        subjects[<uintptr_t><void*>task] = subject
+    name = task.get_name()
+    with cython.critical_section(subject):
+        subject.name = name
+    return subject
+
+
+cdef int note_task(Kind kind, task, str what, void* address=NULL) except -1:
+    """For a task that this thread is starting or stepping."""
+    cdef uint64_t word = 0
+    if not open_logs:  # The recording ended during this step.
+        return 0
+    if type(task) is Task and (<Task>task).cell:
+        word = wl_cell_peek((<Task>task).cell)
+    place = None if kind == DONE else place_of(task.get_coro())
+    return note(kind, address, word, subject_of(task), what, place)
+
+
+cdef int note_end_of_step(task) except -1:
+    if not task.done():
+        return note_task(PENDING, task, name_of_future(awaited_by(task)))
+    if task.cancelled():
+        note_task(DONE, task, "cancelled")
+    elif task._exception is None:  # Calling exception() would mark it as retrieved.
+        note_task(DONE, task, "Ready")
+    else:
+        note_task(DONE, task, f"raised {type(task._exception).__name__}")
+    subjects.pop(<uintptr_t><void*>task, None)
+    return 0
+
+
+# The hooks.
+
+cdef void waker_used(wl_cell* cell, wl_slot slot) noexcept nogil:
+    write(<Kind>slot, cell, wl_cell_peek(cell))
+
+
+@cython.final
+cdef class TaskObserver(Observer):
+    cdef int spawned(self, Task task) except -1:
+        return note_task(SPAWN, task, name_of_code(task.coroutine))
+
+    cdef int step_began(self, Task task) except -1:
+        return note_task(POLL, task, name_of_code(task.coroutine))
+
+    cdef int polled(self, Task task, Future future, bint ready) except -1:
+        # PENDING ends the step, and is noted there.
+        return note_task(READY, task, name_of_future(future)) if ready else 0
+
+    cdef int step_ended(self, Task task) except -1:
+        return note_end_of_step(task)
+
+
+cdef void callback_queued(void* runnable) noexcept nogil:
+    write(QUEUE, runnable, 0)
+
+
+cdef int run_callback(Runnable runnable) except -1:
+    callback = (<Handle>runnable)._callback if isinstance(runnable, Handle) else runnable
+    task = stock_task_stepped_by(callback)
+    if task is None:
+        what = "a cancelled callback" if callback is None else name_of_code(callback)
+        note(CALL, <void*>runnable, 0, None, what, None)
+    else:
+        coroutine = task.get_coro()
+        # The only trace of a stock task's spawn is that its first step was queued.
+        first = type(coroutine) is CoroutineType and not coroutine.cr_suspended
+        note_task(SPAWN if first else POLL, task, name_of_code(coroutine), <void*>runnable)
+    try:
+        return runnable.run()
+    finally:
+        if task is None:
+            note(RETURN, NULL, 0, None, what, None)
+        else:
+            note_end_of_step(task)
+
+
+cdef object stock_task_stepped_by(callback):
+    if type(callback).__name__ == "TaskStepMethWrapper":
+        return callback.__self__
+    if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
+        return callback.__self__
+    return None
+
+
+cdef void context_switched() noexcept:
+    """A stock task that starts eagerly goes through no queue, but it does enter its context."""
+    cdef Host host = current_host()
+    if host is None or host.on_worker or running_loop() is not host.loop:
+        return
+    cdef list starting = eager_tasks.get(thread_number())
+    task = current_task(host.loop)
+    if starting and task is not starting[-1] and not starting[-1].get_coro().cr_running:
+        note_end_of_step(starting.pop())
+        if not starting:
+            eager_tasks.pop(thread_number(), None)
+    elif issubclass(type(task), StockTask) and known_subject(task) is None and not task.done():
+        coroutine = task.get_coro()
+        if type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running):
+            eager_tasks.setdefault(thread_number(), []).append(task)
+            note_task(SPAWN, task, name_of_code(coroutine))
+            note_task(POLL, task, name_of_code(coroutine))
+
+
+cdef TaskObserver TASK_OBSERVER = TaskObserver()
+cdef RunnableObserver CALLBACK_OBSERVER
+CALLBACK_OBSERVER.queued = callback_queued
+CALLBACK_OBSERVER.run = run_callback
+
+
+cdef void set_hooks(bint on) noexcept:
+    observe_task_wakers(&waker_used if on else NULL)
+    observe_runnables(&CALLBACK_OBSERVER if on else NULL)
+    set_observer(TASK_OBSERVER if on else None)
+    wl_observe_contexts(&context_switched if on else NULL)
+
+
+# Reading.
+
+@cython.final
+cdef class Log:
+    """The newest `limit` records, from `open` until `close`."""
+
+    cdef wl_ring ring
+    cdef object notes
+    cdef readonly double start
+    cdef readonly tuple opener  # The thread that opened it, and the task that did or None.
+    cdef readonly list unfinished
+    cdef readonly dict thread_names
+
+    def __cinit__(self, Py_ssize_t limit):
+        if limit < 1:
+            raise ValueError(f"a recording's limit must be at least 1 event, not {limit}")
+        self.ring.records = allocate(limit)
+        self.ring.capacity = limit
+        self.notes = deque(maxlen=limit + SPARE_NOTES)
+        self.unfinished = []
+        self.thread_names = {}
+        self.opener = (0, None)
+
+    def __dealloc__(self):
+        wl_ring_close(&self.ring)
+        free(self.ring.records)
+
+    def open(self):
+        with switch:
+            if self.start:
+                raise RuntimeError("a recording can be used once: call record() for a new one")
+            for _, tasks in open_loops():
+                for task in tasks:
+                    with cython.critical_section(task):
+                        subject_of(task)
+            task = None if running_loop() is None else current_task()
+            self.opener = (thread_number(), None if task is None else subject_of(task))
+            learn_thread_names()
+            self.start = wl_monotonic()
+            open_logs.append(self)
+            wl_ring_open(&self.ring)
+            set_hooks(True)
+
+    def close(self):
+        with switch:
+            if self not in open_logs:
+                return
+            wl_ring_close(&self.ring)
+            self.catch_up()
+            open_logs.remove(self)
+            if not open_logs:
+                set_hooks(False)
+                subjects.clear()
+                thread_names.clear()
+                eager_tasks.clear()
+
+    cdef int catch_up(self) except -1:
+        learn_thread_names()
+        self.thread_names.update(thread_names)
+        self.unfinished[:] = subjects.copy().values()
+        return 0
+
+    def read(self):
+        """How many records were dropped, and a tuple for each that was kept."""
+        with switch:
+            if self in open_logs:
+                self.catch_up()
+        cdef wl_record* records = allocate(self.ring.capacity)
+        cdef uint64_t written = wl_ring_read(&self.ring, records)
+        cdef size_t index, kept = min(written, self.ring.capacity)
+        try:
+            notes = {entry[0]: entry[1:] for entry in self.notes.copy()}
+            return written - kept, [
+                unpack(&records[index], notes.get(records[index].serial, (None, "", None)))
+                for index in range(kept)
+                # Another thread may be between a record and its note.
+                if records[index].kind <= QUEUE or records[index].serial in notes
+            ]
+        finally:
+            free(records)
+
+
+cdef wl_record* allocate(size_t count) except NULL:
+    cdef wl_record* records = <wl_record*>calloc(count, sizeof(wl_record))
+    if not records:
+        raise MemoryError(f"there is no room for a recording of {count} events: lower its limit")
+    return records
+
+
+cdef tuple unpack(const wl_record* record, tuple details):
+    cdef uint64_t wakers = wl_wakers(record.word)
+    cdef bint schedules = record.kind == SPAWN or record.kind == QUEUE
+    if record.kind == CLONE:
+        wakers += 1
+    elif record.kind == WAKE or record.kind == DROP:
+        wakers -= 1
+    if record.kind == WAKE or record.kind == WAKE_BY_REF:
+        schedules = not record.word & (WL_SCHEDULED | WL_NOTIFIED | WL_DONE)
+    elif record.kind == DROP:
+        schedules = record.word & WL_WATCHED and not wakers
+    return (
+        KINDS[record.kind],
+        record.time,
+        record.thread,
+        record.address,
+        record.activity == FIRING_TIMERS,
+        record.fd if record.activity == DISPATCHING_EVENT else None,
+        wakers,
+        schedules,
+    ) + details
