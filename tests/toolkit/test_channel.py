@@ -143,6 +143,15 @@ def test_a_waiter_in_a_garbage_cycle_is_collected():
     assert owner() is None
 
 
+def test_a_message_that_holds_its_own_channel_is_collected():
+    message = Sleeper()
+    message.ends = wl.channel()
+    message.ends[0].try_send(message)
+    message = weakref.ref(message)
+    gc.collect()
+    assert message() is None
+
+
 def test_a_waker_may_use_the_channel_that_wakes_it():
     sender, receiver = wl.channel(1)
     wait, got = receiver.recv(), []

@@ -5,9 +5,11 @@ a message or room, and are never handed one. That is why cancelling loses nothin
 """
 
 cimport cython
+from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
 
-from wakeloop.core.capi cimport FREE_THREADED, Py_REFCNT
+from wakeloop.core.capi cimport FREE_THREADED, install_traverse, steal
 from wakeloop.core.csrc cimport wl_waker_wake_by_ref
 from wakeloop.core.future cimport Future
 from wakeloop.core.host cimport current_host
@@ -23,6 +25,17 @@ from wakeloop.core.asyncio_private import running_loop
 from wakeloop.sync.parking import park_until_ready
 
 
+cdef extern from "fifo.h":
+    ctypedef struct wl_fifo:
+        size_t count
+
+    void** wl_fifo_slot(const wl_fifo* fifo, size_t index)
+    bint wl_fifo_reserve(wl_fifo* fifo)
+    void wl_fifo_push(wl_fifo* fifo, void* item)
+    void* wl_fifo_pop(wl_fifo* fifo)
+    void wl_fifo_free(wl_fifo* fifo)
+
+
 class ChannelClosed(Exception):
     """An end of the channel was closed or dropped, and there is nothing more to receive."""
 
@@ -35,40 +48,44 @@ class ChannelEmpty(asyncio.QueueEmpty):
     """`try_recv` would have had to wait."""
 
 
-cdef enum:
-    SMALLEST_RING = 2
-    LARGEST_IDLE_RING = 1024
-
-
 @cython.final
 cdef class Ended:
     """What `get` returns in place of a message, when there will never be another."""
 
 
 @cython.final
+@cython.no_gc_clear  # A cycle through a message is broken by the receiver, as it is dropped.
 cdef class Channel:
     """What the ends share. Its critical section guards it all, and runs no other code."""
 
+    cdef wl_fifo queued  # Counted references.
+    cdef Py_ssize_t capacity
+    cdef WaitQueue messages  # Where receivers wait.
+    cdef WaitQueue room  # Where senders wait.
+    cdef bint closed
+
     def __cinit__(self, Py_ssize_t capacity):
-        self.ring = [None] * SMALLEST_RING
         self.capacity = capacity
         self.messages = WaitQueue(0)
         self.room = WaitQueue(capacity)
 
-    @cython.wraparound(False)
-    cdef bint put(self, message, Place place) except -1:
+    def __dealloc__(self):
+        wl_fifo_free(&self.queued)
+
+    @cython.nonecheck(False)
+    cdef inline bint put(self, message, Place place) except -1:
         """Queue the message, if there is room for the sender at `place`."""
         cdef Waker receiver = None
         cdef bint closed
         with cython.critical_section(self):
             closed = self.closed
             if not closed:
-                if self.count == len(self.ring) and self.count < self.capacity:
-                    self.grow()
+                if not wl_fifo_reserve(&self.queued):
+                    raise MemoryError
                 if not self.room.take(place):
                     return False
-                self.ring[(self.head + self.count) & (len(self.ring) - 1)] = message
-                self.count += 1
+                Py_INCREF(message)
+                wl_fifo_push(&self.queued, <void*>message)
                 receiver = self.messages.give()
         if closed:
             raise ChannelClosed("the message was not sent: an end of the channel is closed or gone")
@@ -76,38 +93,24 @@ cdef class Channel:
             wl_waker_wake_by_ref(&receiver.raw)
         return True
 
-    @cython.wraparound(False)
-    cdef object get(self, Place place):
+    @cython.nonecheck(False)
+    cdef inline object get(self, Place place):
         """The oldest message, if there is one for the receiver at `place`, or NotReady or Ended."""
         cdef Waker sender
         cdef bint was_last
         with cython.critical_section(self):
-            if self.closed and not self.count:
+            if self.closed and not self.queued.count:
                 return Ended
             if not self.messages.take(place):
                 return NotReady
-            message, self.ring[self.head] = self.ring[self.head], None
-            self.head = (self.head + 1) & (len(self.ring) - 1)
-            self.count -= 1
-            if not self.count and len(self.ring) > LARGEST_IDLE_RING:
-                del self.ring[LARGEST_IDLE_RING:]
-                self.head = 0
+            message = steal(wl_fifo_pop(&self.queued))
             sender = self.room.give()
-            was_last = self.closed and not self.count
+            was_last = self.closed and not self.queued.count
         if sender is not None:
             wl_waker_wake_by_ref(&sender.raw)
         if was_last:
             self.close()
         return message
-
-    cdef int grow(self) except -1:
-        # In place, because making a new list could start a collection.
-        cdef Py_ssize_t index
-        cdef Py_ssize_t size = len(self.ring)
-        self.ring *= 2
-        for index in range(size):
-            self.ring[index if index < self.head else size + index] = None
-        return 0
 
     cdef int close(self) except -1:
         wakers = []
@@ -115,21 +118,36 @@ cdef class Channel:
             self.closed = True
             self.room.dismiss_all(wakers)
             # Until then they stay in line: whoever was promised a message may yet pass it on.
-            if not self.count:
+            if not self.queued.count:
                 self.messages.dismiss_all(wakers)
         return wake_all(wakers)
 
     cdef int abandon(self) except -1:
         """Close, and drop the messages, which may hold what others wait on."""
-        empty = [None] * SMALLEST_RING
+        dropped_outside = []  # A list frees a long chain of channels without deep recursion.
         with cython.critical_section(self):
-            _dropped_outside, self.ring = self.ring, empty
-            self.head = self.count = 0
             self.closed = True
+            while self.queued.count:
+                dropped_outside.append(steal(wl_fifo_pop(&self.queued)))
         return self.close()
 
 
+cdef int traverse(PyObject* shared, visitproc visit, void* argument) noexcept:
+    cdef wl_fifo* queued = &(<Channel>shared).queued
+    cdef int stop = traverse_fields(shared, visit, argument)
+    cdef size_t index
+    for index in range(queued.count):
+        stop = stop or visit(<PyObject*>wl_fifo_slot(queued, index)[0], argument)
+    return stop
+
+
+cdef traverseproc traverse_fields = install_traverse(Channel, <traverseproc>traverse)
+
+
 cdef class End:
+    cdef Channel channel
+    cdef object __weakref__
+
     def __init__(self):
         raise TypeError(f"get a {type(self).__name__} from wakeloop.channel()")
 
@@ -156,7 +174,7 @@ cdef class End:
         cdef Channel shared = self.channel
         limit = "" if shared.capacity == PY_SSIZE_T_MAX else f" of {shared.capacity}"
         state = ", closed" if shared.closed else ""
-        return f"<{type(self).__name__} with {shared.count}{limit} queued{state}>"
+        return f"<{type(self).__name__} with {shared.queued.count}{limit} queued{state}>"
 
 
 @cython.final
@@ -171,11 +189,11 @@ cdef class Sender(End):
         """A future that queues the message once there is room. If cancelled, it has not."""
         global spare_send
         cdef Send future
-        if FREE_THREADED or spare_send is None or Py_REFCNT(spare_send) > 1:
-            future = Send.__new__(Send)
-        else:
+        if is_unused(<PyObject*>spare_send):
             future, spare_send = spare_send, None
             future.finished = False
+        else:
+            future = Send.__new__(Send)
         future.sender = self
         future.message = message
         return future
@@ -226,14 +244,14 @@ cdef class Receiver(End):
     def __anext__(self):
         return self.receive(True)
 
-    cdef Future receive(self, bint iterating):
+    cdef inline Future receive(self, bint iterating):
         global spare_recv
         cdef Recv future
-        if FREE_THREADED or spare_recv is None or Py_REFCNT(spare_recv) > 1:
-            future = Recv.__new__(Recv)
-        else:
+        if is_unused(<PyObject*>spare_recv):
             future, spare_recv = spare_recv, None
             future.finished = False
+        else:
+            future = Recv.__new__(Recv)
         future.receiver = self
         future.iterating = iterating
         return future
@@ -247,6 +265,10 @@ cdef object nothing_more():
 # nothing, and is left here to be used again if nobody else has it, which saves an allocation.
 cdef Send spare_send = None
 cdef Recv spare_recv = None
+
+
+cdef inline bint is_unused(PyObject* spare) noexcept:
+    return not FREE_THREADED and spare != <PyObject*>None and _Py_REFCNT(spare) == 1
 
 
 @cython.final

@@ -9,7 +9,6 @@ from wakeloop.core.csrc cimport wl_waker
 from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport NotReady, to_poll
 from wakeloop.core.waker cimport Context
-from wakeloop.sync.channel cimport Receiver, Sender
 
 from types import GenericAlias
 
@@ -20,7 +19,7 @@ from wakeloop.sync.channel import ChannelClosed, channel
 cdef class OneshotSender:
     """Sends one value. If it is closed or dropped first, the receiver gets `ChannelClosed`."""
 
-    cdef Sender sender
+    cdef object sender
     cdef bint used
     cdef object __weakref__
 
@@ -58,7 +57,7 @@ cdef class OneshotSender:
 cdef class OneshotReceiver(Future):
     """A future for the value. If the wait is cancelled, it can be awaited again."""
 
-    cdef Receiver receiver
+    cdef object receiver
     cdef Future wait  # None between waits.
     cdef bint received
     cdef object __weakref__
@@ -79,9 +78,10 @@ cdef class OneshotReceiver(Future):
             raise RuntimeError(
                 "this oneshot's value has been received already: to tell many tasks, use an Event"
             )
+        cdef Future fresh = self.receiver.recv()
         with cython.critical_section(self):
             if self.wait is None:
-                self.wait = self.receiver.receive(False)
+                self.wait = fresh
             return self.wait
 
     cdef object advance(self, const wl_waker* waker, Context cx):
