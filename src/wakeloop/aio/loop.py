@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
+from wakeloop.aio.sockets import SocketLoop
 from wakeloop.core.asyncio_private import StockLoop
 from wakeloop.core.loop import LoopCore
 
@@ -42,7 +43,7 @@ class RefusesNesting(type):
         super().__setattr__(name, value)
 
 
-class EventLoop(LoopCore, asyncio.SelectorEventLoop, metaclass=RefusesNesting):
+class EventLoop(SocketLoop, metaclass=RefusesNesting):
     """The executor as an `asyncio.AbstractEventLoop`."""
 
     _ssock: socket.socket
@@ -51,6 +52,7 @@ class EventLoop(LoopCore, asyncio.SelectorEventLoop, metaclass=RefusesNesting):
     def __init__(self) -> None:
         self._ticking = self._ticked = False
         self._pool_lock = threading.Lock()
+        self._streams = {}
         self._timers_are_overridden = any(
             getattr(type(self), name) is not getattr(LoopCore, name) for name in TIMER_METHODS
         )

@@ -61,9 +61,10 @@ StockTlsProtocol = find_class(
     "asyncio.sslproto:SSLProtocol",
     """
     _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
-    _call_eof_received _control_ssl_reading _do_write _fatal_error _incoming _outgoing
-    _process_outgoing _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused _sslobj
-    _start_shutdown _state _transport _write_appdata _write_backlog max_size
+    _call_eof_received _control_ssl_reading _do_read _do_write _fatal_error _incoming _loop
+    _outgoing _outgoing_high_water _process_outgoing _ssl_buffer_view _ssl_reading_paused
+    _ssl_writing_paused _sslobj _start_shutdown _state _transport _write_appdata _write_backlog
+    max_size SSLAgainErrors
     """,
 )
 find_class("asyncio.base_events:Server", "_attach _detach")

@@ -39,5 +39,4 @@ cdef class LoopCore:
     cdef bint remove_handler(self, object file, Direction direction) except -1
 
 
-cdef int descriptor_of(object file) except? -1
 cdef bint cancel_handler(Runnable old) except -1

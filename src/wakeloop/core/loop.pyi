@@ -11,10 +11,14 @@ _T = TypeVar("_T")
 
 every_loop: WeakSet[LoopCore]
 
+def descriptor_of(file: object) -> int: ...
+
 @disjoint_base
 class LoopCore:
     # asyncio's own methods take their types from asyncio, in `EventLoop`.
     _stopping: bool
+    @property
+    def _host(self) -> object: ...
     _timers_are_overridden: bool
     @property
     def _clock_is_virtual(self) -> bool: ...

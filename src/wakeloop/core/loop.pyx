@@ -399,7 +399,7 @@ CREATE_TASK.ml_doc = "create_task($self, coro, **options)\n--\n\nStart a task th
 install_method(LoopCore, &CREATE_TASK)
 
 
-cdef int descriptor_of(file) except? -1:
+cpdef int descriptor_of(file) except? -1:
     try:
         return file if isinstance(file, int) else int(file.fileno())
     except (AttributeError, TypeError, ValueError):

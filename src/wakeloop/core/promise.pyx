@@ -8,6 +8,7 @@ the same loop, which is unblocked; and a waker, which is how other threads wait.
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.version cimport PY_VERSION_HEX
 
 from wakeloop.core.capi cimport (
     PYGEN_ERROR,
@@ -28,6 +29,7 @@ from wakeloop.core.host cimport Host
 from wakeloop.core.waker cimport Waker
 
 import asyncio
+import warnings
 from asyncio import CancelledError, InvalidStateError
 from types import GenericAlias
 
@@ -40,6 +42,9 @@ cdef extern from *:
 
 
 cdef object StockFuture = asyncio.Future
+cdef str NO_STOP_ITERATION = (
+    "StopIteration interacts badly with generators and cannot be raised into a Future"
+)
 
 
 @cython.final
@@ -51,9 +56,7 @@ cdef Failure raised(error):
     cdef Failure failure = Failure.__new__(Failure)
     if isinstance(error, StopIteration):
         cause = error
-        error = RuntimeError(
-            "StopIteration interacts badly with generators and cannot be raised into a Future"
-        )
+        error = RuntimeError(NO_STOP_ITERATION)
         error.__cause__ = error.__context__ = cause
     failure.error = error
     failure.traceback = error.__traceback__
@@ -177,6 +180,8 @@ cdef class Promise:
                 exception = exception()
             if not isinstance(exception, BaseException):
                 raise TypeError("invalid exception object")
+            if PY_VERSION_HEX < 0x030C0000 and type(exception) is StopIteration:
+                raise TypeError(NO_STOP_ITERATION)
             if self.settle(RAISED, raised(exception)):
                 return
         raise InvalidStateError("invalid state")
@@ -276,7 +281,6 @@ cdef class Promise:
             if self.state == SUCCEEDED:
                 return self.outcome
             if self.state == UNSETTLED:
-                self.check_bound()
                 raise InvalidStateError("Result is not set.")
         raise self.error()
 
@@ -285,7 +289,6 @@ cdef class Promise:
             if self.state == SUCCEEDED:
                 return None
             if self.state == UNSETTLED:
-                self.check_bound()
                 raise InvalidStateError("Exception is not set.")
         if self.state == CANCELLED:
             raise self.cancelled_error()
@@ -372,7 +375,17 @@ cdef class Promise:
     @property
     def _cancel_message(self):
         with cython.critical_section(self):
-            return (<Failure>self.outcome).cancel_message if self.state == CANCELLED else None
+            if self.state == CANCELLED:
+                return (<Failure>self.outcome).cancel_message
+            return self.outcome if self.state == UNSETTLED else None
+
+    @_cancel_message.setter
+    def _cancel_message(self, message):
+        with cython.critical_section(self):
+            if self.state == CANCELLED:
+                (<Failure>self.outcome).cancel_message = message
+            elif self.state == UNSETTLED:
+                self.outcome = message
 
     @property
     def _callbacks(self):
@@ -427,6 +440,8 @@ cdef class PromiseIterator:
         raise StopIteration(steal(out))
 
     def throw(self, kind, value=None, traceback=None):
+        if PY_VERSION_HEX >= 0x030C0000 and (value is not None or traceback is not None):
+            warnings.warn("throw() with three arguments is deprecated", DeprecationWarning)
         raise exception_to_throw(kind, value, traceback)
 
     def close(self):

@@ -51,7 +51,6 @@ from wakeloop.core.promise cimport (
     RAISED,
     SUCCEEDED,
     UNSETTLED,
-    Failure,
     Promise,
     allow_attributes,
     cancellation,
@@ -482,13 +481,6 @@ cdef class Task(OwnedTask):
     def _fut_waiter(self):
         with cython.critical_section(self):
             return None if self.wait == MISTAKE else self.waiter
-
-    @property
-    def _cancel_message(self):
-        with cython.critical_section(self):
-            if self.state == CANCELLED:
-                return (<Failure>self.outcome).cancel_message
-            return self.outcome if self.state == UNSETTLED else None
 
     @property
     def _log_destroy_pending(self):

@@ -1,0 +1,251 @@
+"""The life of a stream transport's socket: who owns it, its addresses, and how it ends.
+
+`StreamTransport` adds reading and writing. Like asyncio's, a transport is for its loop's thread.
+Each method holds the critical section only so that a call from elsewhere cannot crash.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
+from cpython.version cimport PY_VERSION_HEX
+from cpython.weakref cimport PyWeakref_NewRef
+
+from wakeloop.aio.backlog cimport Backlog
+from wakeloop.core.capi cimport PyObject_GenericGetDict, install_dict, steal, take_error
+from wakeloop.core.handle cimport call_soon, new_handle
+from wakeloop.core.host cimport Host
+from wakeloop.core.loop cimport cancel_handler
+from wakeloop.core.reactor cimport READ, WRITE, Direction
+
+import logging
+import socket
+import warnings
+
+from wakeloop.core.asyncio_private import StockTransport, TransportSocket
+
+
+cdef extern from *:
+    "#define wl_attributes_slot(connection) (&(connection)->attributes)"
+    PyObject** attributes_slot "wl_attributes_slot" (Connection connection)
+
+
+cdef object logger = logging.getLogger("asyncio")
+cdef object fileno = socket.socket.fileno
+cdef object warn = warnings.warn
+
+
+cdef class Connection:
+    def __cinit__(self):
+        # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
+        Py_DECREF(self.attributes)
+        attributes_slot(self)[0] = NULL
+        self.closing = self.lost = True  # Until it is opened.
+
+    cdef int open(self, Host host, sock, peername, server) except -1:
+        self.host, self.sock = host, sock
+        self.watch = host.reactor.watch(self.descriptor())
+        self.sockname = address_or_none(sock, "getsockname")
+        self.peername = address_or_none(sock, "getpeername") if peername is None else peername
+        if server is not None:
+            server._attach(*self_for_server(self))
+        self.server = server
+        # Callbacks may be left from whoever had this descriptor before.
+        cancel_handler(self.watch.set_runnable(READ, None))
+        cancel_handler(self.watch.set_runnable(WRITE, None))
+        host.loop._streams[self.watch.fd] = PyWeakref_NewRef(self, None)
+        self.watch.own(self)
+        self.is_open = True
+        self.closing = self.lost = False
+        return 0
+
+    cdef int descriptor(self) except? -1:
+        # Asked each time: if the program closes the socket itself, its number goes to another.
+        return fileno(self.sock)
+
+    cdef int when_ready(self, Direction direction, callback) except -1:
+        """Have `callback` run, in a copy of this context, whenever ready. None stops that."""
+        if self.is_open and self.watch.owner == <void*>self:
+            handle = None if callback is None else new_handle(self.host, callback, (), None)
+            cancel_handler(self.watch.set_runnable(direction, handle))
+        return 0
+
+    def get_extra_info(self, name, default=None):
+        return self._extra.get(name, default)
+
+    @cython.critical_section
+    def get_protocol(self):
+        return self.protocol
+
+    def is_closing(self):
+        return self.closing
+
+    # Ending.
+
+    @cython.critical_section
+    def close(self):
+        """Stop reading, send what is queued, and then call `connection_lost`."""
+        if self.closing:
+            return
+        self.closing = True
+        self.when_ready(READ, None)
+        if self.backlog is None:
+            self.lose(None)
+
+    @cython.critical_section
+    def abort(self):
+        """Close, and drop what is queued."""
+        self.lose(None)
+
+    @cython.critical_section
+    def _force_close(self, error):
+        self.lose(error)
+
+    cdef int fail(self, error, str message) except -1:
+        """End the connection because of `error`. What the network does is not worth a report."""
+        if not isinstance(error, OSError):
+            self.report(error, message)
+        elif self.host.debug:
+            logger.debug("%r: %s", self, message, exc_info=error)
+        return self.lose(error)
+
+    cdef int report(self, error, str message) except -1:
+        if isinstance(error, (SystemExit, KeyboardInterrupt)):
+            raise error
+        self.host.loop.call_exception_handler(
+            {"message": message, "exception": error, "transport": self, "protocol": self.protocol}
+        )
+        return 0
+
+    cdef int lose(self, error) except -1:
+        if self.lost:
+            return 0
+        self.closing = self.lost = True
+        self.backlog = None
+        self.when_ready(READ, None)
+        self.when_ready(WRITE, None)
+        call_soon(self.host, self._call_connection_lost, (error,), None)
+        return 0
+
+    @cython.critical_section
+    def _call_connection_lost(self, error):
+        self.end(error)
+
+    cdef int end(self, error) except -1:
+        if not self.is_open:
+            return 0
+        self.closing = self.lost = True
+        try:
+            self.protocol.connection_lost(error)
+        finally:
+            self.release()
+            if self.drained is not None:
+                self.tell_sendfile(ConnectionError("Connection is closed by peer"))
+        return 0
+
+    cdef int tell_sendfile(self, error) except -1:
+        """The backlog has gone: it was sent, or there is an `error`."""
+        drained = self.drained
+        if drained is None or drained.done():
+            return 0
+        if error is None:
+            drained.set_result(None)
+        else:
+            drained.set_exception(error)
+        return 0
+
+    cdef int release(self) except -1:
+        if not self.is_open:
+            return 0
+        self.is_open = False
+        self.closing = self.lost = True
+        self.watch.disown(self)
+        server = self.server
+        self.protocol = self.server = self.backlog = None
+        self.sock.close()
+        if server is not None:
+            server._detach(*self_for_server(self))
+        return 0
+
+    def __del__(self):
+        if self.is_open:
+            try:
+                warn(f"unclosed transport {self!r}", ResourceWarning, source=self)
+            finally:
+                self.release()
+
+    def __repr__(self):
+        cdef Backlog backlog
+        if self.watch is None:
+            return f"<{type(self).__name__} uninitialized>"
+        with cython.critical_section(self):
+            backlog = self.backlog
+        parts = [type(self).__name__]
+        if self.closing:
+            parts.append("closing" if self.is_open else "closed")
+        parts.append(f"fd={self.watch.fd}")
+        if self.is_open and not self.host.closed:
+            reading = "idle" if self.watch.get_runnable(READ) is None else "polling"
+            writing = "idle" if backlog is None else "polling"
+            size = 0 if backlog is None else backlog.size
+            parts.append(f"read={reading} write=<{writing}, bufsize={size}>")
+        return f"<{' '.join(parts)}>"
+
+    # What asyncio and its libraries expect beyond the public methods.
+
+    @property
+    def __class__(self):
+        return StockTransport
+
+    @property
+    def __dict__(self):
+        return PyObject_GenericGetDict(self, NULL)
+
+    @property
+    def _extra(self):
+        with cython.critical_section(self):
+            if self.extra is None:
+                self.extra = {
+                    "socket": TransportSocket(self.sock),
+                    "sockname": self.sockname,
+                    "peername": self.peername,
+                }
+            return self.extra
+
+    @property
+    def _loop(self):
+        return self.host.loop if self.is_open else None
+
+    @property
+    def _sock(self):
+        return self.sock if self.is_open else None
+
+    @property
+    def _sock_fd(self):
+        return self.watch.fd
+
+    @property
+    def _protocol(self):
+        return self.get_protocol()
+
+    @property
+    def _closing(self):
+        return self.closing
+
+
+# Tests replace a transport's methods, and libraries set attributes of their own.
+cdef Connection sample = Connection.__new__(Connection)
+install_dict(Connection, <char*>attributes_slot(sample) - <char*><PyObject*>sample)
+
+
+cdef object address_or_none(sock, str method):
+    cdef PyObject* address = try_method(sock, method)
+    if address:
+        return steal(address)
+    error = take_error()
+    if not isinstance(error, OSError):
+        raise error
+
+
+cdef tuple self_for_server(Connection connection):
+    """A server only counted its connections, until it needed them for `close_clients`."""
+    return (connection,) if PY_VERSION_HEX >= 0x030D0000 else ()

@@ -1,0 +1,103 @@
+"""Where asyncio's connections and servers get our transports in place of its own.
+
+A subclass of `socket.socket` keeps asyncio's, which calls its methods and not the system's.
+"""
+
+import asyncio
+import functools
+import socket
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from wakeloop.aio.acceptor import Acceptor
+from wakeloop.aio.stream_transport import StreamTransport, open_transport
+from wakeloop.aio.tls import TlsProtocol
+from wakeloop.core.asyncio_private import StockLoop
+from wakeloop.core.loop import LoopCore, descriptor_of
+
+
+class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
+    """The part of `EventLoop` that deals with sockets."""
+
+    # The last transport to have each descriptor. asyncio's `_transports` costs far more to keep.
+    _streams: dict[int, weakref.ref[StreamTransport]]
+    _transports: weakref.WeakValueDictionary[int, asyncio.BaseTransport]
+
+    def _ensure_fd_no_transport(self, file: object) -> None:
+        reference = self._streams.get(descriptor_of(file))
+        if reference and (transport := reference()) and transport._uses_descriptor:
+            raise RuntimeError(f"File descriptor {file!r} is used by transport {transport!r}")
+        if self._transports:
+            StockLoop._ensure_fd_no_transport(self, file)
+
+    def _make_socket_transport(
+        self,
+        sock: socket.socket,
+        protocol: asyncio.BaseProtocol,
+        waiter: asyncio.Future[None] | None = None,
+        *,
+        extra: dict[str, Any] | None = None,
+        server: asyncio.Server | None = None,
+    ) -> Any:
+        if type(sock) is not socket.socket:
+            return StockLoop._make_socket_transport(
+                self, sock, protocol, waiter, extra=extra, server=server
+            )
+        if sys.version_info >= (3, 12):
+            self._ensure_fd_no_transport(sock)
+        peername = extra.get("peername") if extra else None
+        return open_transport(self._host, sock, protocol, waiter, peername, server)
+
+    def _make_ssl_transport(
+        self,
+        sock: socket.socket,
+        protocol: asyncio.BaseProtocol,
+        context: object,
+        waiter: asyncio.Future[None] | None = None,
+        *,
+        extra: dict[str, Any] | None = None,
+        server: asyncio.Server | None = None,
+        **options: Any,
+    ) -> asyncio.Transport:
+        if sys.version_info >= (3, 12):
+            self._ensure_fd_no_transport(sock)
+        tls = TlsProtocol(self, protocol, context, waiter, **options)
+        self._make_socket_transport(sock, tls, extra=extra, server=server)
+        return tls._app_transport
+
+    def _start_serving(
+        self,
+        factory: Callable[[], asyncio.BaseProtocol],
+        sock: socket.socket,
+        context: object = None,
+        server: asyncio.Server | None = None,
+        backlog: int = 100,
+        *timeouts: float | None,
+    ) -> None:
+        accept: Callable[[], None] = functools.partial(
+            StockLoop._accept_connection, self, factory, sock, context, server, backlog, *timeouts
+        )
+        if not context and type(sock) is socket.socket:
+            accept = Acceptor(self, sock, factory, server, backlog, accept).accept
+        self._add_reader(sock.fileno(), accept)
+
+    async def _sendfile_native(
+        self, transport: object, file: BinaryIO, offset: int, count: int | None
+    ) -> Any:
+        if type(transport) is not StreamTransport:
+            return await StockLoop._sendfile_native(self, transport, file, offset, count)
+        drained = self.create_future()
+        transport._lend(drained)
+        was_reading = transport.is_reading()
+        try:
+            transport.pause_reading()
+            await drained
+            if transport.is_closing():
+                raise ConnectionError("Connection is closed by peer")
+            return await self.sock_sendfile(transport._sock, file, offset, count, fallback=False)
+        finally:
+            transport._take_back()
+            if was_reading:
+                transport.resume_reading()

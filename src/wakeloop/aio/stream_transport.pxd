@@ -1,0 +1,32 @@
+cimport cython
+
+from wakeloop.aio.connection cimport Connection
+from wakeloop.core.host cimport Host
+
+
+@cython.final
+cdef class StreamTransport(Connection):
+    cdef public Py_ssize_t max_size
+    cdef Py_ssize_t high_water
+    cdef Py_ssize_t low_water
+    cdef bint fills_buffers  # The protocol is a BufferedProtocol.
+    cdef readonly bint _paused
+    cdef readonly bint _protocol_paused
+    cdef readonly bint _eof
+
+    cdef int start_reading(self) except -1
+    cdef int log(self, str message) except -1
+    cdef int read_bytes(self) except -1
+    cdef int read_into_buffer(self) except -1
+    cdef int read_nothing(self, Py_ssize_t count, object error) except -1
+    cdef int check_writable(self, str method) except -1
+    cdef int drop_write(self) except -1
+    cdef int queue(self, object pieces, Py_ssize_t sent) except -1
+    cdef int send_eof(self) except -1
+    cdef int pause_if_full(self) except -1
+    cdef int tell_protocol(self, str method) except -1
+
+
+cpdef StreamTransport open_transport(
+    Host host, object sock, object protocol, object waiter, object peername, object server
+)

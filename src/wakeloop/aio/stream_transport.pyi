@@ -1,0 +1,22 @@
+import asyncio
+import socket
+from typing import Any, final
+
+# It is not a subclass at run time, but passes for one in isinstance().
+@final
+class StreamTransport(asyncio.Transport):
+    @property
+    def _sock(self) -> socket.socket: ...
+    @property
+    def _uses_descriptor(self) -> bool: ...
+    def _lend(self, drained: asyncio.Future[None]) -> None: ...
+    def _take_back(self) -> None: ...
+
+def open_transport(
+    host: object,
+    sock: socket.socket,
+    protocol: asyncio.BaseProtocol,
+    waiter: asyncio.Future[None] | None,
+    peername: Any,
+    server: asyncio.Server | None,
+) -> StreamTransport: ...

@@ -1,0 +1,352 @@
+"""The transport of a TCP or Unix stream socket: reading, writing and flow control.
+
+It calls its protocol when asyncio's would, in the same order and the same contexts.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
+from libc.errno cimport EAGAIN, EINTR, errno
+
+from wakeloop.aio.backlog cimport Backlog, as_piece, last_os_error, send_piece, send_pieces, size_of
+from wakeloop.aio.connection cimport Connection, try_method, try_method_with
+from wakeloop.core.capi cimport steal, take_error
+from wakeloop.core.handle cimport call_soon
+from wakeloop.core.host cimport Host
+from wakeloop.core.reactor cimport READ, WRITE
+
+import logging
+import socket
+import sys
+from asyncio import BufferedProtocol, constants
+
+from wakeloop.core.asyncio_private import StockTransport, set_result_unless_cancelled
+
+
+cdef extern from "<sys/socket.h>":
+    """
+    #include <netinet/in.h>
+    #include <netinet/tcp.h>
+    enum { WL_LARGEST_READ = 256 * 1024 };
+    static _Thread_local char wl_received[WL_LARGEST_READ];
+    """
+    enum:
+        IPPROTO_TCP
+        MSG_DONTWAIT
+        TCP_NODELAY
+        LARGEST_READ "WL_LARGEST_READ"
+    char* received "wl_received"
+    Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)
+    int setsockopt(int fd, int level, int option, const void* value, unsigned size)
+
+
+cdef enum:
+    HIGH_WATER = 64 * 1024
+
+cdef object logger = logging.getLogger("asyncio")
+
+
+cdef inline object read_error(Py_ssize_t count):
+    return last_os_error() if count < 0 and errno != EAGAIN and errno != EINTR else None
+
+
+cdef int require_bytes(data) except -1:
+    if not isinstance(data, (bytes, bytearray, memoryview)):
+        raise TypeError(
+            "data argument must be a bytes, bytearray, or memoryview object, "
+            f"not {type(data).__name__!r}"
+        )
+    return 0
+
+
+@cython.final
+cdef class StreamTransport(Connection):
+    """It behaves as asyncio's socket transport, and passes for one in `isinstance`."""
+
+    _start_tls_compatible = True
+    _sendfile_compatible = StockTransport._sendfile_compatible
+
+    @cython.critical_section
+    def set_protocol(self, protocol):
+        self.fills_buffers = isinstance(protocol, BufferedProtocol)
+        self.protocol = protocol
+
+    # Reading.
+
+    def is_reading(self):
+        return not self.closing and not self._paused
+
+    @cython.critical_section
+    def pause_reading(self):
+        if self.closing or self._paused:
+            return
+        self._paused = True
+        self.when_ready(READ, None)
+        self.log("%r pauses reading")
+
+    @cython.critical_section
+    def resume_reading(self):
+        if self.closing or not self._paused:
+            return
+        self._paused = False
+        self.start_reading()
+        self.log("%r resumes reading")
+
+    @cython.critical_section
+    def _start_reading(self):
+        if not self.closing and not self._paused:
+            self.start_reading()
+
+    cdef int start_reading(self) except -1:
+        return self.when_ready(READ, self._read_ready)
+
+    cdef int log(self, str message) except -1:
+        if self.host.debug:
+            logger.debug(message, self)
+        return 0
+
+    @cython.critical_section
+    def _read_ready(self):
+        if self.lost:
+            return
+        if self.fills_buffers:
+            self.read_into_buffer()
+        else:
+            self.read_bytes()
+
+    cdef int read_bytes(self) except -1:
+        cdef char* space = received
+        cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
+        cdef Py_ssize_t count = recv(self.descriptor(), space, size, MSG_DONTWAIT)
+        if count <= 0:
+            return self.read_nothing(count, read_error(count))
+        data = PyBytes_FromStringAndSize(space, count)
+        protocol = self.protocol
+        cdef PyObject* answer = try_method_with(protocol, "data_received", data)
+        if not answer:
+            return self.fail(take_error(), "Fatal error: protocol.data_received() call failed.")
+        Py_DECREF(<object>answer)
+        return 0
+
+    cdef int read_into_buffer(self) except -1:
+        cdef Py_buffer space
+        cdef int fd
+        protocol = self.protocol
+        try:
+            message = "Fatal error: protocol.get_buffer() call failed."
+            buffer = protocol.get_buffer(-1)
+            if not len(buffer):
+                raise RuntimeError("get_buffer() returned an empty buffer")
+            message = "Fatal read error on socket transport"
+            fd = self.descriptor()
+            PyObject_GetBuffer(buffer, &space, PyBUF_WRITABLE)
+        except BaseException as mistake:
+            return self.fail(mistake, message)
+        cdef Py_ssize_t count = recv(fd, space.buf, space.len, MSG_DONTWAIT)
+        error = read_error(count)
+        PyBuffer_Release(&space)
+        if count <= 0:
+            return self.read_nothing(count, error)
+        protocol = self.protocol
+        cdef PyObject* answer = try_method_with(protocol, "buffer_updated", count)
+        if not answer:
+            return self.fail(take_error(), "Fatal error: protocol.buffer_updated() call failed.")
+        Py_DECREF(<object>answer)
+        return 0
+
+    cdef int read_nothing(self, Py_ssize_t count, error) except -1:
+        """`recv` gave 0 for the stream's end, or -1."""
+        if count < 0:
+            return 0 if error is None else self.fail(error, "Fatal read error on socket transport")
+        self.log("%r received EOF")
+        protocol = self.protocol
+        cdef PyObject* keep_open = try_method(protocol, "eof_received")
+        if not keep_open:
+            return self.fail(take_error(), "Fatal error: protocol.eof_received() call failed.")
+        if steal(keep_open):
+            return self.when_ready(READ, None)
+        self.close()
+        return 0
+
+    # Writing.
+
+    @cython.critical_section
+    def write(self, data):
+        """Send `data`, or queue it. The caller is free to change it as soon as this returns."""
+        cdef Py_ssize_t sent = 0
+        if type(data) is not bytes:
+            require_bytes(data)
+            data = as_piece(data)
+        self.check_writable("write")
+        cdef Py_ssize_t size = size_of(data)
+        if not size:
+            return
+        if self.lost:
+            self.drop_write()
+            return
+        if self.backlog is None:
+            sent = send_piece(self.descriptor(), data)
+        if sent != size:
+            self.queue((data,), sent)
+
+    @cython.critical_section
+    def writelines(self, list_of_data):
+        """Write each item, in one system call and without joining them."""
+        cdef Py_ssize_t sent = 0
+        cdef list pieces = []
+        for data in list_of_data:
+            piece = as_piece(data)
+            if size_of(piece):
+                pieces.append(piece)
+        self.check_writable("writelines")
+        if not pieces:
+            return
+        if self.lost:
+            self.drop_write()
+            return
+        if self.backlog is None:
+            sent = send_pieces(self.descriptor(), pieces, 0)
+        self.queue(pieces, sent)
+
+    cdef int check_writable(self, str method) except -1:
+        if self._eof:
+            raise RuntimeError(f"Cannot call {method}() after write_eof()")
+        if self.drained is not None:
+            raise RuntimeError(f"unable to {method}; sendfile is in progress")
+        return 0
+
+    cdef int drop_write(self) except -1:
+        self.lost += 1
+        if self.lost > constants.LOG_THRESHOLD_FOR_CONNLOST_WRITES:
+            logger.warning("socket.send() raised exception.")
+        return 0
+
+    cdef int queue(self, pieces, Py_ssize_t sent) except -1:
+        """Keep what a send has left of `pieces`. It gave `sent`, which is -1 if it failed."""
+        if sent < 0:
+            return self.fail(last_os_error(), "Fatal write error on socket transport")
+        cdef Backlog backlog = self.backlog
+        for piece in pieces:
+            if sent >= size_of(piece):
+                sent -= size_of(piece)
+                continue
+            if backlog is None:
+                backlog = Backlog.__new__(Backlog)
+                self.when_ready(WRITE, self._write_ready)
+                self.backlog = backlog
+            backlog.keep(piece, sent)
+            sent = 0
+        return self.pause_if_full()
+
+    @cython.critical_section
+    def _write_ready(self):
+        cdef Backlog backlog = self.backlog
+        if backlog is None:
+            return
+        if not backlog.flush(self.descriptor()):
+            error = last_os_error()
+            self.fail(error, "Fatal write error on socket transport")
+            self.tell_sendfile(error)
+            return
+        if not backlog.size:
+            self.backlog = None
+        if self._protocol_paused and backlog.size <= self.low_water:
+            self._protocol_paused = False
+            self.tell_protocol("resume_writing")
+        if self.backlog is not None or self.lost:
+            return
+        self.when_ready(WRITE, None)
+        self.tell_sendfile(None)
+        if self.closing:
+            self.end(None)
+        elif self._eof:
+            self.send_eof()
+
+    cdef int send_eof(self) except -1:
+        self.sock.shutdown(socket.SHUT_WR)
+        return 0
+
+    def can_write_eof(self):
+        return True
+
+    @cython.critical_section
+    def write_eof(self):
+        """Close the sending half, once what is queued has gone."""
+        if self.closing or self._eof:
+            return
+        self._eof = True
+        if self.backlog is None:
+            self.send_eof()
+
+    # Flow control.
+
+    @cython.critical_section
+    def get_write_buffer_size(self):
+        return 0 if self.backlog is None else self.backlog.size
+
+    def get_write_buffer_limits(self):
+        return self.low_water, self.high_water
+
+    def set_write_buffer_limits(self, high=None, low=None):
+        if high is None:
+            high = HIGH_WATER if low is None else 4 * low
+        if low is None:
+            low = high // 4
+        if not high >= low >= 0:
+            raise ValueError(f"high ({high!r}) must be >= low ({low!r}) must be >= 0")
+        self.high_water, self.low_water = int(min(sys.maxsize, high)), int(min(sys.maxsize, low))
+        with cython.critical_section(self):
+            self.pause_if_full()
+
+    cdef int pause_if_full(self) except -1:
+        if self._protocol_paused or self.backlog is None or self.backlog.size <= self.high_water:
+            return 0
+        self._protocol_paused = True
+        return self.tell_protocol("pause_writing")
+
+    cdef int tell_protocol(self, str method) except -1:
+        protocol = self.protocol
+        cdef PyObject* answer = try_method(protocol, method)
+        if not answer:
+            return self.report(take_error(), f"protocol.{method}() failed")
+        Py_DECREF(<object>answer)
+        return 0
+
+    # Lending the socket to sendfile.
+
+    @cython.critical_section
+    def _lend(self, drained):
+        """Refuse writes until `_take_back`, and set `drained` once the earlier ones are sent."""
+        self.check_writable("sendfile")
+        self.drained = drained
+        if self.backlog is None:
+            self.tell_sendfile(None)
+
+    @cython.critical_section
+    def _take_back(self):
+        self.drained = None
+
+    @property
+    def _uses_descriptor(self):
+        return not self.closing and self.drained is None
+
+
+cpdef StreamTransport open_transport(Host host, sock, protocol, waiter, peername, server):
+    """Take over a connected socket. `waiter`, if any, is set once `connection_made` has run."""
+    cdef int yes = 1
+    cdef StreamTransport transport = StreamTransport.__new__(StreamTransport)
+    host.check_usable()
+    connection_made = protocol.connection_made
+    transport.max_size = LARGEST_READ
+    transport.high_water, transport.low_water = HIGH_WATER, HIGH_WATER // 4
+    transport.set_protocol(protocol)
+    transport.open(host, sock, peername, server)
+    if type(transport.sockname) is tuple:
+        setsockopt(transport.watch.fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes))
+    call_soon(host, connection_made, (transport,), None)
+    call_soon(host, transport._start_reading, (), None)
+    if waiter is not None:
+        call_soon(host, set_result_unless_cancelled, (waiter, None), None)
+    return transport
