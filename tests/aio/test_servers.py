@@ -1,0 +1,142 @@
+import asyncio
+import contextvars
+import errno
+import resource
+import socket
+import sys
+
+import pytest
+from sockets import HOST, Recorder, read_to_end, turns
+
+
+def client_of(server):
+    client = socket.create_connection(server.sockets[0].getsockname())
+    client.setblocking(False)
+    return client
+
+
+async def serve(loop, protocol):
+    return await loop.create_server(lambda: protocol, HOST, 0)
+
+
+async def test_many_waiting_clients_are_each_served(loop):
+    async def greet(reader, writer):
+        writer.write(repr(writer.get_extra_info("peername")).encode())
+        writer.close()
+
+    async with await asyncio.start_server(greet, HOST, 0) as server:
+        for client in [client_of(server) for _ in range(30)]:
+            expected = repr(client.getsockname()).encode()
+            assert await read_to_end(client) == expected
+
+
+async def test_an_accepted_socket_does_not_block_delay_or_leak_to_children(loop):
+    protocol = Recorder()
+    async with await serve(loop, protocol) as server:
+        with client_of(server):
+            await protocol.until(lambda: protocol.calls)
+            sock = protocol.transport.get_extra_info("socket")
+            assert (sock.family, sock.type) == (socket.AF_INET, socket.SOCK_STREAM)
+            assert sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+            assert not sock.get_inheritable()
+        await protocol.lost
+
+
+async def test_a_connection_is_made_in_the_third_turn(loop):
+    protocol, count = Recorder(), 0
+    async with await serve(loop, protocol) as server:
+        with client_of(server):
+            while not protocol.calls:
+                await asyncio.sleep(0)
+                count += 1
+        await protocol.lost
+    assert count == 4  # This task runs before the I/O in each turn, and so sees it one later.
+
+
+async def test_each_connection_starts_from_the_servers_context(loop):
+    variable, seen = contextvars.ContextVar("variable"), []
+
+    class Greeter(asyncio.Protocol):
+        def __init__(self):
+            seen.append(variable.get())
+            variable.set("factory")
+
+        def connection_made(self, transport):
+            seen.append(variable.get())
+            transport.close()
+
+    variable.set("server")
+    async with await loop.create_server(Greeter, HOST, 0) as server:
+        variable.set("later")
+        for _ in range(2):
+            await read_to_end(client_of(server))
+    assert seen == ["server", "factory"] * 2
+
+
+async def test_a_task_factory_sees_a_task_for_each_connection(loop):
+    protocol, made = Recorder(), []
+
+    def factory(loop, coroutine, **options):
+        made.append(coroutine)
+        return asyncio.Task(coroutine, loop=loop, **options)
+
+    async with await serve(loop, protocol) as server:
+        loop.set_task_factory(factory)
+        client_of(server).close()
+        await protocol.lost
+        assert len(made) == 1
+
+
+async def test_a_failing_factory_closes_that_connection_and_no_other(our_loop):
+    protocols = [Recorder()]
+    async with await our_loop.create_server(protocols.pop, HOST, 0) as server:
+        served = protocols[0]
+        with client_of(server) as first:
+            assert await read_to_end(client_of(server)) == b""
+            first.send(b"still here")
+        await served.lost
+    assert served.data == b"still here"
+
+
+async def test_running_out_of_descriptors_is_reported_and_then_overcome(loop, monkeypatch):
+    monkeypatch.setattr(asyncio.constants, "ACCEPT_RETRY_DELAY", 0.01)
+    protocol, reports = Recorder(), asyncio.Queue()
+    loop.set_exception_handler(lambda _, details: reports.put_nowait(details))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    async with await loop.create_server(lambda: protocol, HOST, 0, backlog=1) as server:
+        with client_of(server):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+            try:
+                report = await reports.get()
+            finally:
+                resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        await protocol.lost
+        await asyncio.sleep(0.02)  # Let any second retry happen while the socket is open.
+    assert report["exception"].errno == errno.EMFILE
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="close_clients is new in 3.13")
+async def test_wait_closed_waits_for_the_clients_which_close_clients_ends(loop):
+    protocol = Recorder()
+    server = await serve(loop, protocol)
+    client = client_of(server)
+    await protocol.until(lambda: protocol.calls)
+    server.close()
+    waiting = loop.create_task(server.wait_closed())
+    await turns()
+    assert not waiting.done()
+    server.close_clients()
+    await waiting
+    assert await read_to_end(client) == b""
+
+
+async def test_a_unix_server_serves(loop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    protocol = Recorder()
+    async with await loop.create_unix_server(lambda: protocol, "socket"):
+        transport, _ = await loop.create_unix_connection(Recorder, "socket")
+        transport.write(b"hello")
+        transport.close()
+        await protocol.lost
+    assert protocol.data == b"hello"
+    assert protocol.transport.get_extra_info("peername") == ""
