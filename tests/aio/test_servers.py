@@ -8,6 +8,8 @@ import sys
 import pytest
 from sockets import HOST, Recorder, read_to_end, turns
 
+import wakeloop as wl
+
 
 def client_of(server):
     client = socket.create_connection(server.sockets[0].getsockname())
@@ -140,3 +142,30 @@ async def test_a_unix_server_serves(loop, tmp_path, monkeypatch):
         await protocol.lost
     assert protocol.data == b"hello"
     assert protocol.transport.get_extra_info("peername") == ""
+
+
+@pytest.mark.parametrize("host", [HOST, "::1"])
+async def test_a_connection_knows_its_addresses_even_after_it_has_closed(loop, host):
+    protocol = Recorder()
+    try:
+        server = await loop.create_server(lambda: protocol, host, 0)
+    except OSError:
+        pytest.skip("there is no IPv6 loopback")
+    async with server:
+        with socket.create_connection(server.sockets[0].getsockname()[:2]) as client:
+            expected = [client.getsockname(), client.getpeername()]
+        await protocol.lost
+    info = protocol.transport.get_extra_info
+    assert [info("peername"), info("sockname")] == expected
+    assert (info("socket").fileno(), info("socket").family) == (-1, client.family)
+
+
+def test_a_connection_that_its_loop_never_got_to_is_closed():
+    loop = wl.new_event_loop()
+    server = loop.run_until_complete(loop.create_server(Recorder, HOST, 0))
+    with socket.create_connection(server.sockets[0].getsockname(), timeout=30) as client:
+        loop.stop()
+        loop.run_forever()
+        server.close()
+        loop.close()
+        assert client.recv(1) == b""

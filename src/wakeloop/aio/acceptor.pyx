@@ -1,17 +1,11 @@
-"""Accepting plain connections, in the turns in which asyncio would, without a task for each."""
+"""Accepting plain TCP connections, in the turns in which asyncio would, without a task for each."""
 
 cimport cython
-from cpython.object cimport PyObject
 
-from wakeloop.aio.connection cimport try_method
-from wakeloop.aio.stream_transport cimport open_transport
-from wakeloop.core.capi cimport steal, take_error
+from wakeloop.aio.raw_socket cimport Address, accept_connection, descriptor_of_plain, would_block
+from wakeloop.aio.stream_transport cimport StreamTransport
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.loop cimport LoopCore
-
-import socket
-
-cdef object Socket = socket.socket
 
 
 @cython.final
@@ -23,41 +17,36 @@ cdef class Acceptor:
     cdef object protocol_factory
     cdef object server
     cdef object fallback
-    cdef object family, kind, proto
+    cdef tuple kind
     cdef Py_ssize_t backlog
 
     def __cinit__(self, LoopCore loop not None, listener, factory, server, backlog, fallback):
         self.loop, self.listener, self.protocol_factory = loop, listener, factory
         self.server, self.backlog, self.fallback = server, backlog, fallback
-        self.family, self.kind = int(listener.family), int(listener.type)
-        self.proto = listener.proto
+        self.kind = (listener.family, listener.type, listener.proto)
 
     def accept(self):
-        cdef PyObject* accepted
+        cdef StreamTransport transport
+        cdef Address peer
         cdef Py_ssize_t _
+        cdef int fd
         # Debug mode logs each connection, and a task factory expects to see a task for it.
         if self.loop._host.debug or self.loop._task_factory is not None:
             return self.fallback()
         for _ in range(self.backlog + 1):
-            accepted = try_method(self.listener, "_accept")
-            if not accepted:
-                error = take_error()
-                if not isinstance(error, OSError):
-                    raise error
+            fd = accept_connection(descriptor_of_plain(self.listener), &peer)
+            if fd < 0:
                 # If descriptors have run out, asyncio's finds that too, and backs off.
-                return None if isinstance(error, BlockingIOError) else self.fallback()
-            fd, address = steal(accepted)
-            sock = Socket(self.family, self.kind, self.proto, fd)
-            sock.setblocking(False)
-            call_soon(self.loop._host, self.connect, (sock, address), None)
+                return None if would_block() else self.fallback()
+            transport = StreamTransport.__new__(StreamTransport)
+            transport.take_descriptor(fd, self.kind, &peer)
+            call_soon(self.loop._host, self.connect, (transport,), None)
 
-    def connect(self, sock, address):
+    def connect(self, StreamTransport transport not None):
         try:
-            open_transport(
-                self.loop._host, sock, self.protocol_factory(), None, address, self.server
-            )
+            transport.start(self.loop._host, self.protocol_factory(), self.server)
         except BaseException as error:
             # The server may have closed meanwhile. Outside debug mode asyncio reports nothing.
-            sock.close()
+            transport.close_socket()
             if isinstance(error, (SystemExit, KeyboardInterrupt)):
                 raise

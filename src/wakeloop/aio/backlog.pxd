@@ -15,4 +15,3 @@ cdef object as_piece(object data)
 cdef Py_ssize_t size_of(object piece) noexcept
 cdef Py_ssize_t send_piece(int fd, object piece) noexcept
 cdef Py_ssize_t send_pieces(int fd, object pieces, Py_ssize_t start) except -2
-cdef object last_os_error()

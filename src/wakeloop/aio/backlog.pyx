@@ -9,11 +9,11 @@ cimport cython
 from cpython.buffer cimport PyBuffer_IsContiguous
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
-from libc.errno cimport EAGAIN, EINTR, errno
 from libc.string cimport memset
 from posix.uio cimport iovec
 
-import os
+from wakeloop.aio.raw_socket cimport would_block
+
 from collections import deque
 
 
@@ -89,7 +89,7 @@ cdef Py_ssize_t size_of(piece) noexcept:
 
 
 cdef inline Py_ssize_t zero_if_full(Py_ssize_t count) noexcept:
-    return 0 if count < 0 and (errno == EAGAIN or errno == EINTR) else count
+    return 0 if count < 0 and would_block() else count
 
 
 cdef Py_ssize_t send_piece(int fd, piece) noexcept:
@@ -115,8 +115,3 @@ cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     message.msg_iov = parts
     message.msg_iovlen = count
     return zero_if_full(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL))
-
-
-cdef object last_os_error():
-    cdef int code = errno
-    return OSError(code, os.strerror(code))

@@ -1,25 +1,21 @@
-from cpython.object cimport PyObject
-
 from wakeloop.aio.backlog cimport Backlog
+from wakeloop.aio.raw_socket cimport Address
 from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport Direction, Watch
-
-
-cdef extern from "Python.h":
-    # These leave an exception for `take_error`, which spares the hot paths a `try`.
-    PyObject* try_method "PyObject_CallMethodNoArgs" (object instance, object name)
-    PyObject* try_method_with "PyObject_CallMethodOneArg" (object instance, object name, object arg)
 
 
 cdef class Connection:
     cdef Host host
     cdef Watch watch
+    # An accepted connection has only a descriptor, until someone asks for its socket object.
+    cdef int bare_fd  # -1 if there is none.
+    cdef tuple kind  # The family, type and protocol of that object.
     cdef object sock
+    cdef Address local
+    cdef Address peer
     cdef object protocol
     cdef object server
-    cdef object sockname
-    cdef object peername
-    cdef dict extra  # Made when someone first asks.
+    cdef dict extra  # Made, and filled, as it is asked for.
     cdef Backlog backlog  # None while nothing waits to be sent.
     cdef object drained  # A future for the backlog's end. Set for as long as a sendfile lasts.
     cdef object attributes
@@ -28,7 +24,12 @@ cdef class Connection:
     cdef bint is_open  # Whether the socket is still ours to close.
     cdef bint closing
 
-    cdef int open(self, Host host, object sock, object peername, object server) except -1
+    cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept
+    cdef int take_socket(self, object sock, object peername) except -1
+    cdef int open(self, Host host, object server) except -1
+    cdef object socket(self)
+    cdef int close_socket(self) except -1
+    cdef object info(self, object name, object default)
     cdef int descriptor(self) except? -1
     cdef int when_ready(self, Direction direction, object callback) except -1
     cdef int fail(self, object error, str message) except -1

@@ -9,9 +9,19 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
+from posix.unistd cimport close
 
 from wakeloop.aio.backlog cimport Backlog
-from wakeloop.core.capi cimport PyObject_GenericGetDict, install_dict, steal, take_error
+from wakeloop.aio.raw_socket cimport (
+    Address,
+    address_to_python,
+    descriptor_of_plain,
+    find_local_address,
+    find_peer_address,
+    is_internet,
+    send_without_delay,
+)
+from wakeloop.core.capi cimport PyObject_GenericGetDict, install_dict
 from wakeloop.core.handle cimport call_soon, new_handle
 from wakeloop.core.host cimport Host
 from wakeloop.core.loop cimport cancel_handler
@@ -30,7 +40,7 @@ cdef extern from *:
 
 
 cdef object logger = logging.getLogger("asyncio")
-cdef object fileno = socket.socket.fileno
+cdef object Socket = socket.socket
 cdef object warn = warnings.warn
 
 
@@ -39,13 +49,36 @@ cdef class Connection:
         # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
         Py_DECREF(self.attributes)
         attributes_slot(self)[0] = NULL
+        self.bare_fd = -1
         self.closing = self.lost = True  # Until it is opened.
 
-    cdef int open(self, Host host, sock, peername, server) except -1:
-        self.host, self.sock = host, sock
+    def __dealloc__(self):
+        if self.bare_fd >= 0:
+            close(self.bare_fd)
+
+    cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept:
+        self.bare_fd, self.kind, self.peer = fd, kind, peer[0]
+        find_local_address(fd, &self.local)
+
+    cdef int take_socket(self, sock, peername) except -1:
+        cdef int fd = descriptor_of_plain(sock)
+        self.sock = sock
+        self.extra = {} if peername is None else {"peername": peername}
+        find_local_address(fd, &self.local)
+        if is_internet(&self.local):
+            find_peer_address(fd, &self.peer)
+        else:
+            self.extra["sockname"] = address_or_none(sock.getsockname)
+            self.extra.setdefault("peername", address_or_none(sock.getpeername))
+        return 0
+
+    cdef int open(self, Host host, server) except -1:
+        if self.host is not None:
+            raise RuntimeError(f"{self!r} has been opened before")
+        self.host = host
         self.watch = host.reactor.watch(self.descriptor())
-        self.sockname = address_or_none(sock, "getsockname")
-        self.peername = address_or_none(sock, "getpeername") if peername is None else peername
+        if is_internet(&self.local):
+            send_without_delay(self.watch.fd)
         if server is not None:
             server._attach(*self_for_server(self))
         self.server = server
@@ -59,8 +92,32 @@ cdef class Connection:
         return 0
 
     cdef int descriptor(self) except? -1:
-        # Asked each time: if the program closes the socket itself, its number goes to another.
-        return fileno(self.sock)
+        return self.bare_fd if self.sock is None else descriptor_of_plain(self.sock)
+
+    cdef object socket(self):
+        cdef int fd = self.bare_fd
+        if self.sock is not None:
+            return self.sock
+        sock = Socket(*self.kind, fileno=fd) if fd >= 0 else Socket(*self.kind)
+        if fd < 0:
+            sock.close()
+        if self.sock is not None or fd != self.bare_fd:  # Making it let other code run.
+            sock.detach()
+            return self.socket()
+        self.sock, self.bare_fd = sock, -1
+        if fd >= 0:
+            sock.setblocking(False)
+        return sock
+
+    cdef int close_socket(self) except -1:
+        cdef int fd = self.bare_fd
+        if fd >= 0:
+            self.bare_fd = -1
+            with nogil:  # With SO_LINGER set, this waits.
+                close(fd)
+        elif self.sock is not None:
+            self.sock.close()
+        return 0
 
     cdef int when_ready(self, Direction direction, callback) except -1:
         """Have `callback` run, in a copy of this context, whenever ready. None stops that."""
@@ -69,8 +126,24 @@ cdef class Connection:
             cancel_handler(self.watch.set_runnable(direction, handle))
         return 0
 
+    @cython.critical_section
     def get_extra_info(self, name, default=None):
-        return self._extra.get(name, default)
+        return self.info(name, default)
+
+    cdef object info(self, name, default):
+        if self.extra is not None and name in self.extra:
+            return self.extra[name]
+        if name == "socket":
+            value = TransportSocket(self.socket())
+        elif name == "sockname":
+            value = address_to_python(&self.local)
+        elif name == "peername":
+            value = address_to_python(&self.peer)
+        else:
+            return default
+        if self.extra is None:
+            self.extra = {}
+        return self.extra.setdefault(name, value)
 
     @cython.critical_section
     def get_protocol(self):
@@ -161,7 +234,7 @@ cdef class Connection:
         self.watch.disown(self)
         server = self.server
         self.protocol = self.server = self.backlog = None
-        self.sock.close()
+        self.close_socket()
         if server is not None:
             server._detach(*self_for_server(self))
         return 0
@@ -203,12 +276,8 @@ cdef class Connection:
     @property
     def _extra(self):
         with cython.critical_section(self):
-            if self.extra is None:
-                self.extra = {
-                    "socket": TransportSocket(self.sock),
-                    "sockname": self.sockname,
-                    "peername": self.peername,
-                }
+            for name in "socket", "sockname", "peername":
+                self.info(name, None)
             return self.extra
 
     @property
@@ -217,7 +286,8 @@ cdef class Connection:
 
     @property
     def _sock(self):
-        return self.sock if self.is_open else None
+        with cython.critical_section(self):
+            return self.socket() if self.is_open else None
 
     @property
     def _sock_fd(self):
@@ -237,13 +307,11 @@ cdef Connection sample = Connection.__new__(Connection)
 install_dict(Connection, <char*>attributes_slot(sample) - <char*><PyObject*>sample)
 
 
-cdef object address_or_none(sock, str method):
-    cdef PyObject* address = try_method(sock, method)
-    if address:
-        return steal(address)
-    error = take_error()
-    if not isinstance(error, OSError):
-        raise error
+cdef object address_or_none(method):
+    try:
+        return method()
+    except OSError:
+        return None
 
 
 cdef tuple self_for_server(Connection connection):

@@ -12,10 +12,14 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from wakeloop.aio.acceptor import Acceptor
+from wakeloop.aio.datagram_transport import DatagramTransport
+from wakeloop.aio.raw_socket import is_plain
 from wakeloop.aio.stream_transport import StreamTransport, open_transport
 from wakeloop.aio.tls import TlsProtocol
 from wakeloop.core.asyncio_private import StockLoop
 from wakeloop.core.loop import LoopCore, descriptor_of
+
+INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
@@ -32,6 +36,11 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         if self._transports:
             StockLoop._ensure_fd_no_transport(self, file)
 
+    def _check_unused(self, sock: socket.socket) -> None:
+        # Before 3.12 asyncio lets a second transport take a socket over.
+        if sys.version_info >= (3, 12):
+            self._ensure_fd_no_transport(sock)
+
     def _make_socket_transport(
         self,
         sock: socket.socket,
@@ -41,12 +50,11 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         extra: dict[str, Any] | None = None,
         server: asyncio.Server | None = None,
     ) -> Any:
-        if type(sock) is not socket.socket:
+        if not is_plain(sock):
             return StockLoop._make_socket_transport(
                 self, sock, protocol, waiter, extra=extra, server=server
             )
-        if sys.version_info >= (3, 12):
-            self._ensure_fd_no_transport(sock)
+        self._check_unused(sock)
         peername = extra.get("peername") if extra else None
         return open_transport(self._host, sock, protocol, waiter, peername, server)
 
@@ -61,11 +69,23 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         server: asyncio.Server | None = None,
         **options: Any,
     ) -> asyncio.Transport:
-        if sys.version_info >= (3, 12):
-            self._ensure_fd_no_transport(sock)
+        self._check_unused(sock)
         tls = TlsProtocol(self, protocol, context, waiter, **options)
         self._make_socket_transport(sock, tls, extra=extra, server=server)
         return tls._app_transport
+
+    def _make_datagram_transport(
+        self,
+        sock: socket.socket,
+        protocol: asyncio.BaseProtocol,
+        address: Any = None,
+        waiter: asyncio.Future[None] | None = None,
+        extra: dict[str, Any] | None = None,
+    ) -> Any:
+        if not is_plain(sock) or sock.family not in INTERNET:
+            return StockLoop._make_datagram_transport(self, sock, protocol, address, waiter, extra)
+        self._check_unused(sock)
+        return DatagramTransport(self, sock, protocol, address, waiter, extra)
 
     def _start_serving(
         self,
@@ -79,7 +99,7 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         accept: Callable[[], None] = functools.partial(
             StockLoop._accept_connection, self, factory, sock, context, server, backlog, *timeouts
         )
-        if not context and type(sock) is socket.socket:
+        if not context and is_plain(sock) and sock.family in INTERNET:
             accept = Acceptor(self, sock, factory, server, backlog, accept).accept
         self._add_reader(sock.fileno(), accept)
 

@@ -14,6 +14,7 @@ cdef class StreamTransport(Connection):
     cdef readonly bint _protocol_paused
     cdef readonly bint _eof
 
+    cdef int start(self, Host host, object protocol, object server) except -1
     cdef int start_reading(self) except -1
     cdef int log(self, str message) except -1
     cdef int read_bytes(self) except -1
@@ -25,8 +26,3 @@ cdef class StreamTransport(Connection):
     cdef int send_eof(self) except -1
     cdef int pause_if_full(self) except -1
     cdef int tell_protocol(self, str method) except -1
-
-
-cpdef StreamTransport open_transport(
-    Host host, object sock, object protocol, object waiter, object peername, object server
-)

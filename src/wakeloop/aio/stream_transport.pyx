@@ -8,10 +8,10 @@ from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
-from libc.errno cimport EAGAIN, EINTR, errno
 
-from wakeloop.aio.backlog cimport Backlog, as_piece, last_os_error, send_piece, send_pieces, size_of
-from wakeloop.aio.connection cimport Connection, try_method, try_method_with
+from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, size_of
+from wakeloop.aio.connection cimport Connection
+from wakeloop.aio.raw_socket cimport LARGEST_READ, last_os_error, read_space, would_block
 from wakeloop.core.capi cimport steal, take_error
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host
@@ -26,20 +26,14 @@ from wakeloop.core.asyncio_private import StockTransport, set_result_unless_canc
 
 
 cdef extern from "<sys/socket.h>":
-    """
-    #include <netinet/in.h>
-    #include <netinet/tcp.h>
-    enum { WL_LARGEST_READ = 256 * 1024 };
-    static _Thread_local char wl_received[WL_LARGEST_READ];
-    """
-    enum:
-        IPPROTO_TCP
-        MSG_DONTWAIT
-        TCP_NODELAY
-        LARGEST_READ "WL_LARGEST_READ"
-    char* received "wl_received"
+    const int MSG_DONTWAIT
     Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)
-    int setsockopt(int fd, int level, int option, const void* value, unsigned size)
+
+
+cdef extern from "Python.h":
+    # These leave an exception for `take_error`, which spares the hot paths a `try`.
+    PyObject* try_method "PyObject_CallMethodNoArgs" (object instance, object name)
+    PyObject* try_method_with "PyObject_CallMethodOneArg" (object instance, object name, object arg)
 
 
 cdef enum:
@@ -49,7 +43,7 @@ cdef object logger = logging.getLogger("asyncio")
 
 
 cdef inline object read_error(Py_ssize_t count):
-    return last_os_error() if count < 0 and errno != EAGAIN and errno != EINTR else None
+    return last_os_error() if count < 0 and not would_block() else None
 
 
 cdef int require_bytes(data) except -1:
@@ -67,6 +61,17 @@ cdef class StreamTransport(Connection):
 
     _start_tls_compatible = True
     _sendfile_compatible = StockTransport._sendfile_compatible
+
+    cdef int start(self, Host host, protocol, server) except -1:
+        host.check_usable()
+        connection_made = protocol.connection_made
+        self.max_size = LARGEST_READ
+        self.high_water, self.low_water = HIGH_WATER, HIGH_WATER // 4
+        self.set_protocol(protocol)
+        self.open(host, server)
+        call_soon(host, connection_made, (self,), None)
+        call_soon(host, self._start_reading, (), None)
+        return 0
 
     @cython.critical_section
     def set_protocol(self, protocol):
@@ -117,7 +122,7 @@ cdef class StreamTransport(Connection):
             self.read_bytes()
 
     cdef int read_bytes(self) except -1:
-        cdef char* space = received
+        cdef char* space = read_space
         cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
         cdef Py_ssize_t count = recv(self.descriptor(), space, size, MSG_DONTWAIT)
         if count <= 0:
@@ -265,7 +270,7 @@ cdef class StreamTransport(Connection):
             self.send_eof()
 
     cdef int send_eof(self) except -1:
-        self.sock.shutdown(socket.SHUT_WR)
+        self.socket().shutdown(socket.SHUT_WR)
         return 0
 
     def can_write_eof(self):
@@ -333,20 +338,11 @@ cdef class StreamTransport(Connection):
         return not self.closing and self.drained is None
 
 
-cpdef StreamTransport open_transport(Host host, sock, protocol, waiter, peername, server):
+def open_transport(Host host not None, sock, protocol, waiter, peername, server):
     """Take over a connected socket. `waiter`, if any, is set once `connection_made` has run."""
-    cdef int yes = 1
     cdef StreamTransport transport = StreamTransport.__new__(StreamTransport)
-    host.check_usable()
-    connection_made = protocol.connection_made
-    transport.max_size = LARGEST_READ
-    transport.high_water, transport.low_water = HIGH_WATER, HIGH_WATER // 4
-    transport.set_protocol(protocol)
-    transport.open(host, sock, peername, server)
-    if type(transport.sockname) is tuple:
-        setsockopt(transport.watch.fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes))
-    call_soon(host, connection_made, (transport,), None)
-    call_soon(host, transport._start_reading, (), None)
+    transport.take_socket(sock, peername)
+    transport.start(host, protocol, server)
     if waiter is not None:
         call_soon(host, set_result_unless_cancelled, (waiter, None), None)
     return transport

@@ -10,7 +10,7 @@ cimport cython
 import threading
 from asyncio import sslproto
 
-from wakeloop.core.asyncio_private import TLS_ESTABLISHED, StockTlsProtocol
+from wakeloop.core.asyncio_private import TLS_ESTABLISHED, StockTlsProtocol, StockTlsTransport
 
 cdef object Stock = StockTlsProtocol
 cdef object ESTABLISHED = TLS_ESTABLISHED
@@ -35,6 +35,7 @@ cdef class Records:
     cdef public object _transport
     cdef public object _app_protocol
     cdef public object _write_backlog
+    cdef public object _outgoing_high_water
     cdef public bint _app_protocol_is_buffer
     cdef public bint _app_reading_paused
     cdef public bint _app_writing_paused
@@ -115,13 +116,12 @@ cdef class Records:
 
     @cython.critical_section
     def _write_appdata(self, list_of_data):
-        self.send(list_of_data)
-
-    cdef object send(self, list_of_data):
         # What cannot be encrypted at once is kept, so it must be safe from later changes.
-        cdef list pieces = [
-            data if type(data) is bytes else memoryview(data).tobytes() for data in list_of_data
-        ]
+        return self.send([
+            data if type(data) is bytes else bytes(memoryview(data)) for data in list_of_data
+        ])
+
+    cdef object send(self, list pieces):
         if not self.is_flowing():
             return Stock._write_appdata(self, pieces)
         cdef Py_ssize_t written = 0
@@ -144,9 +144,20 @@ cdef class Records:
             self._fatal_error(error, "Fatal error on SSL protocol")
 
 
+class TlsTransport(StockTlsTransport):
+    @cython.binding(True)
+    def write(self, data):
+        records = self._ssl_protocol
+        if type(data) is not bytes or not data or not isinstance(records, Records):
+            return StockTlsTransport.write(self, data)
+        with cython.critical_section(records):
+            (<Records>records).send([data])
+
+
 class TlsProtocol(Records, StockTlsProtocol):
     def __init__(self, *args, **options):
         # For as long as it takes asyncio to make a buffer of this size, which would go unused.
         self.max_size = 0
         Stock.__init__(self, *args, **options)
         del self.max_size
+        self._app_transport.__class__ = TlsTransport

@@ -48,9 +48,9 @@ StockLoop = find_class(
     """
     _accept_connection _add_callback_signalsafe _add_reader _add_writer _check_callback
     _check_closed _check_default_executor _check_running _current_handle _debug _default_executor
-    _ensure_fd_no_transport _make_socket_transport _make_ssl_transport _make_subprocess_transport
-    _read_from_self _remove_reader _remove_writer _run_once _sendfile_native _ssock _start_serving
-    _stopping _task_factory _transports _write_to_self
+    _ensure_fd_no_transport _make_datagram_transport _make_socket_transport _make_ssl_transport
+    _make_subprocess_transport _read_from_self _remove_reader _remove_writer _run_once
+    _sendfile_native _ssock _start_serving _stopping _task_factory _transports _write_to_self
     """,
 )
 StockTransport = find_class(
@@ -67,9 +67,13 @@ StockTlsProtocol = find_class(
     max_size SSLAgainErrors
     """,
 )
+StockTlsTransport = find_class("asyncio.sslproto:_SSLProtocolTransport", "_ssl_protocol")
+StockDatagramTransport = find_class(
+    "asyncio.selector_events:_SelectorDatagramTransport",
+    "_buffer _closing _conn_lost _protocol _read_ready _sock max_size",
+)
 find_class("asyncio.base_events:Server", "_attach _detach")
 find_class("asyncio:Handle", "_run")
-find_class("socket:socket", "_accept")
 TLS_ESTABLISHED = find("asyncio.sslproto:SSLProtocolState.WRAPPED")
 TransportSocket = find("asyncio.trsock:TransportSocket")
 set_result_unless_cancelled = find("asyncio.futures:_set_result_unless_cancelled")

@@ -1,0 +1,121 @@
+/* Socket calls without a socket object, and Internet addresses kept as the kernel gives them. */
+#ifndef WL_RAW_SOCKET_H
+#define WL_RAW_SOCKET_H
+
+#include <Python.h>
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+/* Where a thread receives. What arrives is copied out before any Python code runs. */
+enum { WL_LARGEST_READ = 256 * 1024 };
+static _Thread_local char wl_read_space[WL_LARGEST_READ] __attribute__((unused));
+
+typedef struct {
+    socklen_t size; /* 0 if there is no address. */
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+} wl_address;
+
+static inline int wl_is_internet(const wl_address *address) {
+    sa_family_t family = address->size ? address->any.sa_family : AF_UNSPEC;
+    return family == AF_INET || family == AF_INET6;
+}
+
+static inline int wl_same_address(const wl_address *one, const wl_address *other) {
+    return one->size == other->size && one->size <= sizeof one->v6 &&
+           memcmp(&one->v6, &other->v6, one->size) == 0;
+}
+
+/* The tuple that the socket module would give, or None if it is not an Internet address. */
+static inline PyObject *wl_address_to_python(const wl_address *address) {
+    char host[INET6_ADDRSTRLEN];
+    if (!wl_is_internet(address)) Py_RETURN_NONE;
+    if (address->any.sa_family == AF_INET) {
+        inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host);
+        return Py_BuildValue("si", host, ntohs(address->v4.sin_port));
+    }
+    inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host);
+    return Py_BuildValue("siII", host, ntohs(address->v6.sin6_port),
+                         ntohl(address->v6.sin6_flowinfo), address->v6.sin6_scope_id);
+}
+
+/* Understands only a numeric (host, port). For all else it returns 0, and sets no exception. */
+static inline int wl_address_from_python(PyObject *value, int family, wl_address *address) {
+    if (!PyTuple_CheckExact(value) || PyTuple_GET_SIZE(value) != 2) return 0;
+    PyObject *host = PyTuple_GET_ITEM(value, 0), *number = PyTuple_GET_ITEM(value, 1);
+    if (!PyUnicode_CheckExact(host) || !PyUnicode_IS_ASCII(host) || !PyLong_CheckExact(number))
+        return 0;
+    int overflow;
+    long port = PyLong_AsLongAndOverflow(number, &overflow);
+    const char *text = PyUnicode_DATA(host);
+    if (port < 0 || port > 65535 || strlen(text) != (size_t)PyUnicode_GET_LENGTH(host)) return 0;
+    memset(address, 0, sizeof *address);
+    address->any.sa_family = family;
+    if (family == AF_INET) {
+        address->size = sizeof address->v4;
+        address->v4.sin_port = htons(port);
+        return inet_pton(AF_INET, text, &address->v4.sin_addr) == 1;
+    }
+    address->size = sizeof address->v6;
+    address->v6.sin6_port = htons(port);
+    return inet_pton(AF_INET6, text, &address->v6.sin6_addr) == 1;
+}
+
+static inline void wl_local_address(int fd, wl_address *address) {
+    address->size = sizeof address->v6;
+    if (getsockname(fd, &address->any, &address->size) < 0) address->size = 0;
+}
+
+static inline void wl_peer_address(int fd, wl_address *address) {
+    address->size = sizeof address->v6;
+    if (getpeername(fd, &address->any, &address->size) < 0) address->size = 0;
+}
+
+/* The new descriptor does not block, and is not inherited. */
+static inline int wl_accept(int listener, wl_address *peer) {
+    peer->size = sizeof peer->v6;
+#ifdef SOCK_CLOEXEC
+    return accept4(listener, &peer->any, &peer->size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+#else
+    int fd = accept(listener, &peer->any, &peer->size);
+    if (fd >= 0) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+    }
+    return fd;
+#endif
+}
+
+static inline void wl_no_delay(int fd) {
+    int yes = 1;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+}
+
+static inline Py_ssize_t wl_receive_from(int fd, char *space, size_t size, wl_address *sender) {
+    sender->size = sizeof sender->v6;
+    return recvfrom(fd, space, size, MSG_DONTWAIT, &sender->any, &sender->size);
+}
+
+/* `to` is NULL for a connected socket. */
+static inline Py_ssize_t wl_send_to(int fd, const char *data, size_t size, const wl_address *to) {
+    return sendto(fd, data, size, MSG_DONTWAIT, to ? &to->any : NULL, to ? to->size : 0);
+}
+
+/* `fileno(sock)`, straight to its C code. `sock` must be an instance of the method's type. */
+static inline int wl_fileno(PyObject *fileno, PyObject *sock) {
+    PyMethodDef *method = ((PyMethodDescrObject *)fileno)->d_method;
+    PyObject *number = method->ml_flags == METH_NOARGS ? method->ml_meth(sock, NULL)
+                                                       : PyObject_CallOneArg(fileno, sock);
+    if (!number) return -1;
+    int fd = (int)PyLong_AsLong(number);
+    Py_DECREF(number);
+    return fd;
+}
+
+#endif

@@ -1,0 +1,25 @@
+cdef extern from "raw_socket.h":
+    ctypedef struct Address "wl_address":
+        unsigned size
+
+    int accept_connection "wl_accept" (int listener, Address* peer)
+    void find_local_address "wl_local_address" (int fd, Address* address)
+    void find_peer_address "wl_peer_address" (int fd, Address* address)
+    bint is_internet "wl_is_internet" (const Address* address)
+    bint same_address "wl_same_address" (const Address* one, const Address* other)
+    object address_to_python "wl_address_to_python" (const Address* address)
+    bint address_from_python "wl_address_from_python" (object value, int family, Address* address)
+    int fileno_of "wl_fileno" (object fileno, object sock) except? -1
+    void send_without_delay "wl_no_delay" (int fd)
+    Py_ssize_t receive_from "wl_receive_from" (int fd, char* space, size_t size, Address* sender)
+    Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)
+
+    enum:
+        LARGEST_READ "WL_LARGEST_READ"
+    char* read_space "wl_read_space"
+
+
+cpdef bint is_plain(object sock) except -1
+cdef int descriptor_of_plain(object sock) except? -1
+cdef bint would_block() noexcept
+cdef object last_os_error()

@@ -1,0 +1,31 @@
+"""What the transports need in order to make system calls on a socket object's descriptor."""
+
+from cpython.object cimport Py_TYPE
+from libc.errno cimport EAGAIN, EINTR, errno
+
+import os
+from socket import SocketType
+
+cdef object BaseSocket = SocketType
+cdef object fileno = SocketType.fileno
+
+
+cpdef bint is_plain(sock) except -1:
+    """Whether it is a `socket.socket`, and not a subclass whose methods must be called."""
+    return type(sock).__base__ is BaseSocket
+
+
+cdef int descriptor_of_plain(sock) except? -1:
+    """Ask for it each time: if the program closes the socket, its number goes to another."""
+    if <void*>Py_TYPE(sock).tp_base != <void*>BaseSocket:
+        raise TypeError(f"a socket.socket was expected, got {sock!r}")
+    return fileno_of(fileno, sock)
+
+
+cdef bint would_block() noexcept:
+    return errno == EAGAIN or errno == EINTR
+
+
+cdef object last_os_error():
+    cdef int code = errno
+    return OSError(code, os.strerror(code))

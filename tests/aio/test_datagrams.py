@@ -1,0 +1,82 @@
+import asyncio
+import errno
+import socket
+
+import pytest
+from sockets import HOST
+
+
+class Inbox(asyncio.DatagramProtocol):
+    def __init__(self):
+        self.queue = asyncio.Queue()
+
+    def datagram_received(self, data, address):
+        self.queue.put_nowait((data, address))
+
+    def error_received(self, error):
+        self.queue.put_nowait(error)
+
+
+@pytest.fixture
+def endpoint(loop):
+    """Makes a transport, the queue of what it receives, and its address."""
+    transports = []
+
+    async def make(**options):
+        transport, inbox = await loop.create_datagram_endpoint(Inbox, **options)
+        transports.append(transport)
+        return transport, inbox.queue, transport.get_extra_info("sockname")
+
+    yield make
+    for transport in transports:
+        transport.close()
+
+
+@pytest.fixture(params=[HOST, "::1"])
+def host(request):
+    try:
+        with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as probe:
+            probe.bind(("::1", 0))
+    except OSError:
+        if request.param != HOST:
+            pytest.skip("there is no IPv6 loopback")
+    return request.param
+
+
+async def test_each_datagram_comes_with_its_own_senders_address(loop, endpoint, host):
+    server, inbox, address = await endpoint(local_addr=(host, 0))
+    clients = [await endpoint(remote_addr=address[:2]) for _ in range(2)]
+    for client, answers, sender in clients[0], clients[0], clients[1], clients[0]:
+        client.sendto(bytes(60_000))
+        assert await inbox.get() == (bytes(60_000), sender)
+        for data, to in (b"a", sender), (b"b", sender[:2]), (bytearray(b"c"), sender):
+            server.sendto(data, to)
+            assert await answers.get() == (data, address)
+
+
+async def test_an_empty_datagram_is_delivered(loop, endpoint):
+    _, inbox, address = await endpoint(local_addr=(HOST, 0))
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"", address)
+        assert (await inbox.get())[0] == b""
+
+
+async def test_a_name_is_looked_up_and_a_connected_endpoint_refuses_others(loop, endpoint):
+    server, inbox, address = await endpoint(local_addr=(HOST, 0))
+    server.sendto(b"by name", ("localhost", address[1]))
+    assert await inbox.get() == (b"by name", address)
+    client, _, other = await endpoint(remote_addr=address)
+    with pytest.raises(ValueError, match="Invalid address"):
+        client.sendto(b"astray", other)
+
+
+async def test_errors_reach_the_protocol_and_leave_the_endpoint_open(loop, endpoint):
+    with socket.socket(type=socket.SOCK_DGRAM) as peer:
+        peer.bind((HOST, 0))
+        peer.connect(peer.getsockname())  # It keeps its port, and refuses all others.
+        client, inbox, _ = await endpoint(remote_addr=peer.getsockname())
+        client.sendto(bytes(70_000))
+        assert (await inbox.get()).errno == errno.EMSGSIZE
+        client.sendto(b"refused")
+        assert isinstance(await inbox.get(), ConnectionRefusedError)
+        assert not client.is_closing()
