@@ -46,6 +46,16 @@ def test_an_interrupt_keeps_the_rest_of_the_batch(loop):
     assert ran == ["kept"]
 
 
+async def test_the_exception_handler_sees_a_callbacks_error_as_the_current_one(loop):
+    seen = loop.create_future()
+    loop.set_exception_handler(lambda _, details: seen.set_result((details, sys.exception())))
+    loop.call_soon(divmod, 1, 0)
+    details, current = await seen
+    assert details["message"].startswith("Exception in callback divmod(")
+    assert current is details["exception"]
+    assert sys.exception() is None
+
+
 async def test_a_timer_is_never_early(loop):
     for delay in 0.0001, 0.0014, 0.003:
         start = time.monotonic()

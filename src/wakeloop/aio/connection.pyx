@@ -22,7 +22,7 @@ from wakeloop.aio.raw_socket cimport (
     send_without_delay,
 )
 from wakeloop.core.capi cimport PyObject_GenericGetDict, install_dict
-from wakeloop.core.handle cimport call_soon, new_handle
+from wakeloop.core.handle cimport call_soon, new_handle, report_caught
 from wakeloop.core.host cimport Host
 from wakeloop.core.loop cimport cancel_handler
 from wakeloop.core.reactor cimport READ, WRITE, Direction
@@ -42,6 +42,8 @@ cdef extern from *:
 cdef object logger = logging.getLogger("asyncio")
 cdef object Socket = socket.socket
 cdef object warn = warnings.warn
+# Before `close_clients`, a server only counted them.
+cdef bint SERVER_KNOWS_CLIENTS = PY_VERSION_HEX >= 0x030D0000
 
 
 cdef class Connection:
@@ -80,11 +82,12 @@ cdef class Connection:
         if is_internet(&self.local):
             send_without_delay(self.watch.fd)
         if server is not None:
-            server._attach(*self_for_server(self))
+            server._attach(self) if SERVER_KNOWS_CLIENTS else server._attach()
         self.server = server
         # Callbacks may be left from whoever had this descriptor before.
-        cancel_handler(self.watch.set_runnable(READ, None))
-        cancel_handler(self.watch.set_runnable(WRITE, None))
+        if self.watch.wanted():
+            cancel_handler(self.watch.set_runnable(READ, None))
+            cancel_handler(self.watch.set_runnable(WRITE, None))
         host.loop._streams[self.watch.fd] = PyWeakref_NewRef(self, None)
         self.watch.own(self)
         self.is_open = True
@@ -159,10 +162,11 @@ cdef class Connection:
         """Stop reading, send what is queued, and then call `connection_lost`."""
         if self.closing:
             return
-        self.closing = True
-        self.when_ready(READ, None)
         if self.backlog is None:
             self.lose(None)
+        else:
+            self.closing = True
+            self.when_ready(READ, None)
 
     @cython.critical_section
     def abort(self):
@@ -184,10 +188,10 @@ cdef class Connection:
     cdef int report(self, error, str message) except -1:
         if isinstance(error, (SystemExit, KeyboardInterrupt)):
             raise error
-        self.host.loop.call_exception_handler(
-            {"message": message, "exception": error, "transport": self, "protocol": self.protocol}
+        return report_caught(
+            self.host,
+            {"message": message, "exception": error, "transport": self, "protocol": self.protocol},
         )
-        return 0
 
     cdef int lose(self, error) except -1:
         if self.lost:
@@ -236,7 +240,7 @@ cdef class Connection:
         self.protocol = self.server = self.backlog = None
         self.close_socket()
         if server is not None:
-            server._detach(*self_for_server(self))
+            server._detach(self) if SERVER_KNOWS_CLIENTS else server._detach()
         return 0
 
     def __del__(self):
@@ -312,8 +316,3 @@ cdef object address_or_none(method):
         return method()
     except OSError:
         return None
-
-
-cdef tuple self_for_server(Connection connection):
-    """A server only counted its connections, until it needed them for `close_clients`."""
-    return (connection,) if PY_VERSION_HEX >= 0x030D0000 else ()

@@ -42,6 +42,18 @@ cdef class Records:
     cdef public bint _ssl_reading_paused
     cdef public bint _ssl_writing_paused
 
+    # Bound methods, looked up once.
+    cdef object decrypt, encrypt, feed, drain
+
+    def _bind_methods(self):
+        tls = self._sslobj
+        # The ssl module's own class only passes these two calls on. A subclass may do more.
+        if type(tls).__module__ == "ssl":
+            tls = getattr(tls, "_sslobj", tls)
+        methods = tls.read, tls.write, self._incoming.write, self._outgoing.read
+        with cython.critical_section(self):
+            self.decrypt, self.encrypt, self.feed, self.drain = methods
+
     @property
     def _ssl_buffer_view(self):
         return scratch.view
@@ -65,7 +77,7 @@ cdef class Records:
     cdef object receive(self, count):
         if self._app_reading_paused or self._ssl_reading_paused or not self.is_flowing():
             return Stock.buffer_updated(self, count)
-        self._incoming.write(scratch.view[:count])
+        self.feed(scratch.view[:count])
         try:
             if not (self.fill_buffer() if self._app_protocol_is_buffer else self.deliver_bytes()):
                 self._call_eof_received()
@@ -84,8 +96,8 @@ cdef class Records:
         cdef bint is_open = True
         try:
             # Asking first spares the exception that a read with nothing to give would raise.
-            while is_open and self._incoming.pending:
-                record = self._sslobj.read(LARGEST_RECORD)
+            while is_open and (not records or self._incoming.pending):
+                record = self.decrypt(LARGEST_RECORD)
                 is_open = len(record) > 0
                 if is_open:
                     records.append(record)
@@ -102,9 +114,9 @@ cdef class Records:
         buffer = protocol.get_buffer(self._incoming.pending)
         cdef Py_ssize_t size = len(buffer)
         try:
-            filled = count = self._sslobj.read(size, buffer)
+            filled = count = self.decrypt(size, buffer)
             while count and filled < size and self._incoming.pending:
-                count = self._sslobj.read(size - filled, memoryview(buffer)[filled:])
+                count = self.decrypt(size - filled, memoryview(buffer)[filled:])
                 filled += count
         except sslproto.SSLAgainErrors:
             pass
@@ -128,7 +140,7 @@ cdef class Records:
         try:
             try:
                 for data in pieces:
-                    count = self._sslobj.write(data)
+                    count = self.encrypt(data)
                     if count < len(data):
                         pieces[written] = data[count:]
                         break
@@ -137,7 +149,7 @@ cdef class Records:
                 pass
             if written < len(pieces):
                 return Stock._write_appdata(self, pieces[written:])
-            self._transport.write(self._outgoing.read())
+            self._transport.write(self.drain())
             if not self._outgoing_high_water:
                 self._process_outgoing()
         except Exception as error:
@@ -160,4 +172,5 @@ class TlsProtocol(Records, StockTlsProtocol):
         self.max_size = 0
         Stock.__init__(self, *args, **options)
         del self.max_size
+        self._bind_methods()
         self._app_transport.__class__ = TlsTransport

@@ -41,6 +41,13 @@ cdef object find_class(name, str members):
     return cls
 
 
+cdef object require_parameters(cls, str method, int count):
+    """Our override of this method would not understand one more."""
+    code = getattr(cls, method).__code__
+    if code.co_argcount + code.co_kwonlyargcount != count:
+        raise unsupported(f"{cls.__name__}.{method} with {count} parameters")
+
+
 # What wakeloop.aio overrides, reads or calls.
 
 StockLoop = find_class(
@@ -53,6 +60,9 @@ StockLoop = find_class(
     _sendfile_native _ssock _start_serving _stopping _task_factory _transports _write_to_self
     """,
 )
+require_parameters(StockLoop, "_make_datagram_transport", 6)
+require_parameters(StockLoop, "_make_socket_transport", 6)
+require_parameters(StockLoop, "_start_serving", 8)
 StockTransport = find_class(
     "asyncio.selector_events:_SelectorSocketTransport",
     "_force_close _protocol_paused _sendfile_compatible _start_tls_compatible",

@@ -29,6 +29,7 @@ cdef class TimerHandle(Handle):
     cdef readonly object _when
 
 
+cdef int report_caught(Host host, dict details) except -1
 cdef Handle new_handle(Host host, object callback, tuple args, object context)
 cdef Handle call_soon(Host host, object callback, tuple args, object context)
 cdef TimerHandle call_at(Host host, object when, object callback, tuple args, object context)

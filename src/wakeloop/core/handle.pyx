@@ -22,6 +22,11 @@ import asyncio
 from wakeloop.core.asyncio_private import caller_stack, format_callback
 
 
+cdef extern from "Python.h":
+    PyObject* PyErr_GetHandledException()
+    void PyErr_SetHandledException(PyObject* error)
+
+
 @cython.trashcan(True)
 cdef class Handle(Runnable):
     """A callback that the loop will run, unless it is cancelled."""
@@ -78,8 +83,7 @@ cdef class Handle(Runnable):
         }
         if self._source_traceback:
             details["source_traceback"] = self._source_traceback
-        self.host.loop.call_exception_handler(details)
-        return 0
+        return report_caught(self.host, details)
 
     cpdef cancel(self):
         """Keep the callback from running, and let go of it and its arguments."""
@@ -147,6 +151,19 @@ cdef class TimerHandle(Handle):
         if operation == Py_EQ or operation == Py_NE:
             return (contents(self) == contents(other)) == (operation == Py_EQ)
         return PyObject_RichCompare(self._when, other._when, operation)
+
+
+cdef int report_caught(Host host, dict details) except -1:
+    """Call the loop's exception handler as if from an `except`, so `logging.exception` works."""
+    cdef PyObject* outer = PyErr_GetHandledException()
+    error = details["exception"]
+    PyErr_SetHandledException(<PyObject*>error)
+    try:
+        host.loop.call_exception_handler(details)
+    finally:
+        PyErr_SetHandledException(outer)
+        Py_XDECREF(outer)
+    return 0
 
 
 cdef tuple as_tuple(int count, first, second):

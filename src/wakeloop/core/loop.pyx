@@ -9,7 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
-from wakeloop.core.capi cimport PyCFunction, PyMethodDef, call_vector, install_method
+from wakeloop.core.capi cimport FREE_THREADED, PyCFunction, PyMethodDef, call_vector, install_method
 from wakeloop.core.csrc cimport (
     wl_entry,
     wl_monotonic,
@@ -89,7 +89,8 @@ cdef class LoopHost(TaskHost):
         """Wait for I/O, a timer or a wake. Returns the number of I/O events."""
         cdef wl_queue* queue = self.scheduler.queue
         cdef int events
-        let_python_run()
+        if FREE_THREADED:  # What other threads have dropped may be a task's last waker.
+            let_python_run()
         if self.timers.is_virtual:
             events = self.reactor.wait(0)
             if events or self.jump_clock():
