@@ -3,13 +3,22 @@
 import asyncio
 import contextvars
 import random
+import threading
 from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from wakeloop.aio import EventLoop
 from wakeloop.core.asyncio_private import running_loop
-from wakeloop.core.awaitables import discard, require_awaitable, wait_for
-from wakeloop.core.host import executor_is_running
+from wakeloop.core.awaitables import (
+    awaited_by,
+    closes_a_generator,
+    discard,
+    require_awaitable,
+    wait_for,
+)
+from wakeloop.core.basics import yield_now
+from wakeloop.core.host import executor_is_running, require_executor
 from wakeloop.core.task import Task
 from wakeloop.workers import MOST_WORKERS, Workers
 
@@ -27,6 +36,7 @@ class Executor:
     """
 
     _loop: EventLoop
+    _workers: Workers | None = None
 
     def __init__(self, workers: int = 0, clock: Clock = "real", seed: int | None = None) -> None:
         _check_options(workers, clock, seed)
@@ -35,6 +45,7 @@ class Executor:
         loop._configure(clock == "virtual", shuffle)
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
         self._runner.get_loop()
+        self._spawn_lock, self._refusing = threading.RLock(), False
         try:
             self._workers = Workers(loop, workers) if workers else None
         except BaseException:
@@ -43,7 +54,12 @@ class Executor:
 
     def spawn(self, awaitable: Awaitable[T], name: str | None = None) -> Task[T]:
         """Start a task, from any thread."""
-        return self._loop._spawn(awaitable, name)
+        loop = self._loop
+        with self._spawn_lock:
+            if not self._refusing:
+                return loop._spawn(awaitable, name)
+        discard(awaitable)
+        raise RuntimeError("spawn() was called on an executor that is closed: make a new one")
 
     def block_on(self, awaitable: Awaitable[T]) -> T:
         """Run tasks on this thread until `awaitable` is done, and return its result.
@@ -76,15 +92,19 @@ class Executor:
             self._loop._check_usable()
         except RuntimeError:  # A forked child must not run its parent's tasks.
             return self._release()
+        if self._thread_is_anothers():
+            with ThreadPoolExecutor(1) as helper:
+                return helper.submit(self.close).result()
         self._check_free("close")
         try:
-            if self._workers:
-                self._workers.closing = True
-            if self._workers or self._tasks():
-                self._loop.run_until_complete(self._wind_down())
-            self._runner.close()
+            self._loop.run_until_complete(self._wind_down())
         finally:
             self._release()
+
+    def __del__(self) -> None:
+        # Once their threads have let go, the rest is collected like an unclosed asyncio loop.
+        if self._workers:
+            self._workers.pool.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +132,11 @@ class Executor:
                 "from here, only spawn() can be used"
             )
 
+    def _thread_is_anothers(self) -> bool:
+        """Whether this thread is running some other loop or executor."""
+        here = require_executor("close()") if executor_is_running() else running_loop()
+        return here is not None and here is not self._loop
+
     def _tasks(self) -> list[asyncio.Task[Any]]:
         """Ours in the order they were spawned, and then any stock ones."""
         return list(dict.fromkeys([*self._loop._tasks(), *asyncio.all_tasks(self._loop)]))
@@ -119,15 +144,22 @@ class Executor:
     async def _drain(self, *, cancel: bool) -> None:
         while tasks := [task for task in self._tasks() if task is not asyncio.current_task()]:
             if cancel:
-                for task in tasks:
-                    task.cancel()
+                _cancel_each_once([task for task in tasks if not closes_a_generator(task)])
             await asyncio.wait(tasks)
+            await yield_now()  # A generator that they dropped gets its task from a callback.
 
     async def _wind_down(self) -> None:
+        if self._workers:
+            self._workers.closing = True
         await self._drain(cancel=True)
+        await self._loop.shutdown_asyncgens()
         if self._workers:
             self._workers.close_generators()
-            await self._drain(cancel=False)
+        await self._drain(cancel=True)
+        await self._loop.shutdown_default_executor()
+        with self._spawn_lock:
+            self._refusing = True
+        await self._drain(cancel=True)
 
     def _release(self) -> None:
         try:
@@ -135,6 +167,16 @@ class Executor:
                 self._workers.close()
         finally:
             self._loop.close()
+
+
+def _cancel_each_once(tasks: list[asyncio.Task[Any]]) -> None:
+    # A request passes down to the task that is awaited. So start from those that nobody awaits, or
+    # a long chain would be walked once for each link.
+    awaited = {id(awaited_by(task)) for task in tasks}
+    requests = [(task, task.cancelling()) for task in tasks]
+    for task, before in sorted(requests, key=lambda request: id(request[0]) in awaited):
+        if task.cancelling() == before:
+            task.cancel()
 
 
 def _check_options(workers: int, clock: Clock, seed: int | None) -> None:

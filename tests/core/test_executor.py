@@ -138,6 +138,31 @@ def test_async_generators_are_finalised_whether_dropped_or_kept(workers):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+def test_closing_lets_a_cancelled_tasks_generator_finish_its_cleanup(workers):
+    seen, looping = [], Gate()
+
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            await wl.sleep(0.005)
+            seen.append("cleaned up")
+
+    async def consume():
+        async for _ in numbers():
+            looping.open()
+            await wl.pending()
+
+    async def main():
+        wl.spawn(consume())
+        await looping
+
+    wl.run(main(), workers=workers)
+    gc.collect()
+    assert seen == ["cleaned up"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
 def test_an_idle_executor_sleeps_in_the_kernel(reactor, workers):
     def switches():
         return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw

@@ -126,6 +126,17 @@ def test_a_future_that_keeps_no_waker_is_a_lost_wake(run):
     assert future.closes == 1
 
 
+def test_a_lost_wake_names_the_future_inside_a_wrapper(run):
+    def forget(cx):
+        return wl.PENDING
+
+    async def wrapper():
+        await wl.poll_fn(forget)
+
+    with pytest.raises(wl.LostWakeError, match=r"poll_fn\(.*forget"):
+        run(wl.into_future(wrapper()))
+
+
 def test_a_last_waker_dropped_later_on_another_thread_is_a_lost_wake(run, reactor):
     class Delegating(wl.Future):
         def __init__(self):
@@ -264,7 +275,32 @@ def test_polling_by_hand_has_no_budget():
     async def many():
         return sum([await wl.ready(1) for _ in range(1000)])
 
-    assert wl.into_future(many()).poll(NOOP) == wl.Ready(1000)
+    async def inside_a_task():
+        return wl.into_future(many()).poll(NOOP)
+
+    assert wl.into_future(many()).poll(NOOP) == wl.run(inside_a_task()) == wl.Ready(1000)
+
+
+def test_a_greedy_state_machine_lets_other_tasks_run(run):
+    async def greedy():
+        other = asyncio.create_task(asyncio.sleep(0))
+        while not other.done():
+            await wl.ready(None)
+        return "shared"
+
+    assert run(wl.into_future(greedy())) == "shared"
+
+
+def test_a_future_closed_during_its_own_poll_is_closed_after_it():
+    gate = Gate()
+
+    async def closing():
+        machine.close()
+        await gate
+
+    machine = wl.into_future(closing())
+    assert machine.poll(NOOP) is wl.PENDING
+    assert (gate.closes, machine.state) == (1, wl.CoroutineState.DONE)
 
 
 def test_closing_a_state_machine_closes_its_future_and_runs_finally():

@@ -99,6 +99,7 @@ def test_a_chain_of_100_000_tasks_finishes_and_is_cancelled(workers):
             head.cancel()
             await asyncio.wait([head])
             print(head.cancelled())
+            await chain(wl.pending())  # For closing to cancel.
 
         wl.run(main(), workers={workers})
     """

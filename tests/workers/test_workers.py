@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import contextvars
+import gc
 import random
 import threading
 import time
@@ -57,12 +59,12 @@ def test_workers_serve_timers_and_sockets_outside_block_on(reactor):
         with await wl.net.TcpListener.bind("127.0.0.1", 0) as listener:
             accepting = wl.spawn(listener.accept())
             await wl.sleep(0.005)
-            with await wl.net.TcpStream.connect(*listener.local_address) as client:
-                with (await accepting)[0] as server:
-                    reading = wl.spawn(server.read_exact(2))
-                    await wl.sleep(0.005)
-                    await client.write_all(b"hi")
-                    heard = await reading
+            client = await wl.net.TcpStream.connect(*listener.local_address)
+            with client, (await accepting)[0] as server:
+                reading = wl.spawn(server.read_exact(2))
+                await wl.sleep(0.005)
+                await client.write_all(b"hi")
+                heard = await reading
         done.set()
         return heard
 
@@ -137,6 +139,8 @@ def test_what_needs_the_loop_is_refused_on_a_worker():
             asyncio.current_task()
         with pytest.raises(RuntimeError, match="spawn_local"):
             await promise
+        with pytest.raises(RuntimeError, match="spawn_local"):
+            await wl.into_future(promise)
         with pytest.raises(RuntimeError, match="use await"):
             wl.run(wl.ready(1))
 
@@ -163,6 +167,48 @@ def test_a_handle_is_awaited_and_cancelled_from_another_loop(run):
     with wl.Executor(workers=1) as executor:
         tasks = executor.spawn(Gate().open_from_a_thread(7)), executor.spawn(wl.pending())
         assert run(main(*tasks)) == (7, True)
+
+
+def test_an_executor_can_be_made_and_closed_inside_an_asyncio_program():
+    async def main():
+        with wl.Executor(workers=2) as executor:
+            left_over = executor.spawn(wl.pending())
+            thread = await executor.spawn(thread_id())
+        return left_over.cancelled(), thread == threading.get_ident()
+
+    assert asyncio.run(main()) == (True, False)
+
+
+def test_an_executor_that_is_dropped_ends_its_threads():
+    before = set(threading.enumerate())
+    executor = wl.Executor(workers=2)
+    threads = set(threading.enumerate()) - before
+    with pytest.warns(ResourceWarning):
+        del executor
+        while threads:
+            threads.pop().join()
+        gc.collect()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_spawn_that_races_close_is_refused_or_seen_to_its_end(workers):
+    tasks, spawning = [], threading.Event()
+
+    def keep_spawning():
+        with contextlib.suppress(RuntimeError):
+            for _ in range(300):
+                tasks.append(executor.spawn(wl.pending()))
+                spawning.set()
+                time.sleep(0.0001)
+
+    for _ in range(10):
+        with wl.Executor(workers) as executor:
+            spawning.clear()
+            thread = threading.Thread(target=keep_spawning)
+            thread.start()
+            spawning.wait()
+        thread.join()
+    assert all(task.cancelled() for task in tasks)
 
 
 def test_handles_work_with_asyncios_functions():

@@ -1,5 +1,6 @@
 """What can be awaited, where a coroutine has stopped, and the errors for everything else."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Iterator
 from types import FrameType
@@ -37,6 +38,18 @@ def discard(awaitable: object) -> None:
 
 async def wait_for(awaitable: Awaitable[T]) -> T:
     return await awaitable
+
+
+def closes_a_generator(task: asyncio.Task[Any]) -> bool:
+    """Whether the task is an async generator's `aclose()`, whose class has no public name."""
+    return type(task.get_coro()).__name__ == "async_generator_athrow"
+
+
+def awaited_by(task: asyncio.Task[Any]) -> object:
+    """What the task waits on: an asyncio future or task, a `Future`, or None."""
+    waiter = getattr(task, "_fut_waiter", None)
+    future = getattr(waiter, "future", waiter)
+    return getattr(future, "promise", future)
 
 
 def await_chain(coroutine: Any) -> Iterator[FrameType]:

@@ -1,8 +1,10 @@
 """The smallest futures: `ready`, `pending`, `yield_now` and `poll_fn`."""
 
 cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
-from wakeloop.core.capi cimport FREE_THREADED, Py_REFCNT
+from wakeloop.core.capi cimport FREE_THREADED
 from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
 from wakeloop.core.future cimport (
     Budget,
@@ -112,7 +114,7 @@ cdef YieldNow spare_yield = YieldNow.__new__(YieldNow)
 
 def yield_now():
     """A future that wakes itself and is pending once, which lets every other ready task run."""
-    if FREE_THREADED or Py_REFCNT(spare_yield) > 1:
+    if FREE_THREADED or _Py_REFCNT(<PyObject*>spare_yield) > 1:
         return YieldNow.__new__(YieldNow)
     spare_yield.yielded = spare_yield.finished = False  # Nobody else has it, so it is as new.
     return spare_yield
@@ -126,6 +128,9 @@ cdef class PollFn(NativeFuture):
     cdef object step(self, const wl_waker* waker, Context cx):
         function = self.function
         return from_poll(function(context_for(waker) if cx is None else cx), function)
+
+    cdef str culprit(self):
+        return repr(self)
 
     def __repr__(self):
         return f"poll_fn({self.function!r})"

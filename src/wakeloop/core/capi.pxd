@@ -19,7 +19,6 @@ cdef extern from "Python.h":
         const char* ml_doc
 
     PySendResult PyIter_Send(object iterator, object value, PyObject** out)
-    Py_ssize_t Py_REFCNT(object instance)
     bint PyCoro_CheckExact(object candidate)
 
     bint PyContext_CheckExact(object candidate)

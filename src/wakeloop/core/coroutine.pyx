@@ -17,6 +17,7 @@ from wakeloop.core.capi cimport (
 )
 from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
 from wakeloop.core.future cimport Awaiter, Budget, Future, NativeFuture, awaiter_for, thread_budget
+from wakeloop.core.host cimport Host, current_host
 from wakeloop.core.poll cimport NotReady
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 
@@ -53,7 +54,6 @@ cdef class CoroutineFuture(NativeFuture):
     cdef object stopped_at  # An Awaiter, an asyncio future, or None.
     cdef Waker waker  # Whom to wake when that asyncio future is done.
     cdef bint started
-    cdef bint polling
 
     @property
     def state(self):
@@ -79,15 +79,16 @@ cdef class CoroutineFuture(NativeFuture):
             text += f" at {frames[-1].f_code.co_filename}:{frames[-1].f_lineno}"
         return text + ">"
 
+    cdef str culprit(self):
+        future = self.waiting_on
+        return (<Future>future).culprit() if isinstance(future, Future) else repr(self)
+
     cdef object step(self, const wl_waker* waker, Context cx):
-        if self.polling:
-            raise RuntimeError(f"{self!r} was polled during its own poll")
         Py_EnterRecursiveCall(" while polling nested futures")
-        self.polling = self.started = True
+        self.started = True
         try:
             return self.drive(waker, cx)
         finally:
-            self.polling = False
             Py_LeaveRecursiveCall()
 
     cdef object drive(self, const wl_waker* waker, Context cx):
@@ -135,6 +136,12 @@ cdef class CoroutineFuture(NativeFuture):
                 f"{self!r} yielded {yielded!r}, which belongs to neither wakeloop nor asyncio"
             )
         yielded._asyncio_future_blocking = False
+        cdef Host host = current_host()
+        if host is not None and host.on_worker:
+            return RuntimeError(
+                f"{self!r} runs on a worker thread, and awaited {yielded!r}, which is bound to the "
+                "event loop: start this code with wakeloop.spawn_local() instead"
+            )
         yielded.add_done_callback(self._asyncio_future_done)
         return yielded
 
@@ -145,9 +152,6 @@ cdef class CoroutineFuture(NativeFuture):
             waker.wake_by_ref()
 
     cdef int release(self) except -1:
-        if self.polling:
-            self.finished = False
-            raise RuntimeError(f"{self!r} was closed during its own poll")
         stop, self.stopped_at, self.waker = self.stopped_at, None, None
         if type(stop) is not Awaiter and asyncio.isfuture(stop):
             stop.remove_done_callback(self._asyncio_future_done)

@@ -29,10 +29,14 @@ cdef class Future:
     cdef object try_now(self)
     cdef int give_up(self) except -1
     cdef object cancels_through(self)
+    cdef str culprit(self)
 
 
 cdef class NativeFuture(Future):
     cdef bint finished
+    # A poll can run any code or wait for a lock, and its critical section lapses at either.
+    cdef unsigned char polling
+    cdef unsigned char closed_while_polling
 
     cdef object step(self, const wl_waker* waker, Context cx)
     cdef object shortcut(self)

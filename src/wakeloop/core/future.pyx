@@ -25,7 +25,7 @@ from wakeloop.core.capi cimport (
 from wakeloop.core.csrc cimport wl_waker
 from wakeloop.core.poll cimport NotReady, from_poll, to_poll
 from wakeloop.core.stock_bridge cimport StockBridge
-from wakeloop.core.waker cimport Context, context_for
+from wakeloop.core.waker cimport Context, context_for, is_hand_made
 
 from asyncio import get_running_loop
 from types import GenericAlias
@@ -80,16 +80,27 @@ cdef class Future:
         """The task that this future stands for, to be cancelled in place of its waiter, or None."""
         return None
 
+    cdef str culprit(self):
+        """What to name when its wake is lost."""
+        return type(self).__qualname__
+
 
 cdef class NativeFuture(Future):
     """A future written in Cython. A subclass has `step`, and may have `shortcut` and `release`.
 
-    They run in the future's critical section, and never after it has finished.
+    They run in the future's critical section, one at a time, and never after it has finished.
     """
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        return to_poll(self.advance(&cx.waker.raw, cx))
+        cdef Budget* budget = thread_budget()
+        cdef bint enforced = budget.enforced
+        # Whoever polls with a waker of their own would never let the task yield and refill.
+        budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
+        try:
+            return to_poll(self.advance(&cx.waker.raw, cx))
+        finally:
+            budget.enforced = enforced
 
     def close(self):
         """Give up on this future, and let go of what it holds."""
@@ -97,26 +108,34 @@ cdef class NativeFuture(Future):
 
     cdef object advance(self, const wl_waker* waker, Context cx):
         with cython.critical_section(self):
-            if self.finished:
-                raise RuntimeError(
-                    f"{self!r} was polled after it had finished or been closed: "
-                    "a future is good for one await, so make a new one"
-                )
-            outcome = self.step(waker, cx)
-            if outcome is not NotReady:
-                self.finished = True
+            if self.finished or self.polling:
+                refuse_poll(self)
+            self.polling = True
+            try:
+                outcome = self.step(waker, cx)
+                if outcome is not NotReady:
+                    self.finished = True
+            finally:
+                end_poll(self)
         return outcome
 
     cdef object try_now(self):
         with cython.critical_section(self):
-            outcome = NotReady if self.finished else self.shortcut()
-            if outcome is not NotReady:
-                self.finished = True
+            if self.finished or self.polling:
+                return NotReady
+            self.polling = True
+            try:
+                outcome = self.shortcut()
+                if outcome is not NotReady:
+                    self.finished = True
+            finally:
+                end_poll(self)
         return outcome
 
     cdef int give_up(self) except -1:
         with cython.critical_section(self):
-            if not self.finished:
+            self.closed_while_polling = self.polling
+            if not self.finished and not self.polling:
                 self.finished = True
                 self.release()
         return 0
@@ -129,6 +148,20 @@ cdef class NativeFuture(Future):
 
     cdef int release(self) except -1:
         return 0
+
+
+cdef inline int end_poll(NativeFuture future) except -1:
+    future.polling = False
+    return future.give_up() if future.closed_while_polling else 0
+
+
+cdef int refuse_poll(NativeFuture future) except -1:
+    if future.finished:
+        raise RuntimeError(
+            f"{future!r} was polled after it had finished or been closed: "
+            "a future is good for one await, so make a new one"
+        )
+    raise RuntimeError(f"{future!r} was polled during its own poll: await it in one place")
 
 
 # Entering a `try` with an `except` costs as much as a whole poll. Called through these types, a
@@ -190,9 +223,9 @@ cdef class Awaiter:
     cdef int report_lost_wake(self) except -1:
         return self.fail(
             LostWakeError(
-                f"{type(self.future).__qualname__} returned PENDING, and no waker is left to wake "
-                "its task: poll() must keep cx.waker, and something must wake it before dropping "
-                "it. To wait for ever on purpose, await wakeloop.pending()."
+                f"{self.future.culprit()} returned PENDING, and no waker is left to wake its "
+                "task: poll() must keep cx.waker, and something must wake it before dropping it. "
+                "To wait for ever on purpose, await wakeloop.pending()."
             )
         )
 
@@ -235,10 +268,14 @@ cdef class Awaiter:
                 "polled: drive it with wakeloop.run(), asyncio or wakeloop.into_future()"
             )
         cdef Budget* budget = thread_budget()
-        if not budget.enforced:
-            budget.left = FULL_BUDGET
         cdef Context cx = Context(bridge.begin_poll())
-        if not self.poll(&cx.waker.raw, cx):
+        cdef bint enforced = budget.enforced
+        if not enforced:
+            budget.left = FULL_BUDGET
+        budget.enforced = True
+        cdef bint ready = self.poll(&cx.waker.raw, cx)
+        budget.enforced = enforced
+        if not ready:
             cx = None
             if bridge.wake_is_lost():
                 self.report_lost_wake()
@@ -246,6 +283,11 @@ cdef class Awaiter:
 
     def __repr__(self):
         return f"<await of {self.future!r}>"
+
+    @property
+    def __name__(self):
+        # As a task's coroutine, it is shown by this.
+        return type(self.future).__qualname__
 
     # What a coroutine needs of the iterator that it awaits.
 

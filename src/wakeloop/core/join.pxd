@@ -7,5 +7,5 @@ from wakeloop.core.waker cimport Waker
 
 @cython.final
 cdef class Join(NativeFuture):
-    cdef Promise promise
+    cdef readonly Promise promise
     cdef Waker waker

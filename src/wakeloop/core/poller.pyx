@@ -6,7 +6,7 @@ One thread at a time may wait. Any thread may ring the bell, which ends the wait
 
 cimport cython
 from cpython.exc cimport PyErr_SetFromErrno
-from posix.unistd cimport close
+from posix.unistd cimport close as close_fd
 
 from wakeloop.core.csrc cimport (
     WL_MOST_EVENTS,
@@ -83,8 +83,8 @@ cdef class EpollPoller(Poller):
         return count
 
     cdef int release(self) except -1:
-        close(self.bell)
-        close(self.epoll)
+        close_fd(self.bell)
+        close_fd(self.epoll)
         return 0
 
 
@@ -103,8 +103,8 @@ cdef class SelectorPoller(Poller):
 
     def __dealloc__(self):
         if self.is_open:
-            close(self.bell)
-            close(self.bell_reader)
+            close_fd(self.bell)
+            close_fd(self.bell_reader)
 
     cdef int change(self, int fd, int before, int after) except -1:
         # Not modify(), which trusts its own record of a descriptor that may have been closed.
@@ -133,8 +133,8 @@ cdef class SelectorPoller(Poller):
         return count
 
     cdef int release(self) except -1:
-        close(self.bell)
-        close(self.bell_reader)
+        close_fd(self.bell)
+        close_fd(self.bell_reader)
         self.selector.close()
         return 0
 

@@ -111,6 +111,11 @@ cdef class TaskHost(Host):
     ) except NULL:
         """Give a new task its cell, which the caller must then submit or run."""
         cdef wl_cell* cell
+        cdef bint at_home = this_thread().host == <void*>self
+        # This runs Python code, where Ctrl-C can land. So it comes before there is a cell to lose.
+        if not self.on_worker and not at_home:
+            self.check_usable()
+            list_task_weakly(task)
         with cython.critical_section(self):
             self.check_usable()
             cell = task.cell = wl_cell_new(self.home, kind, <void*>task, state)
@@ -120,14 +125,10 @@ cdef class TaskHost(Host):
             if self.newest is not None:
                 self.newest.newer = <void*>task
             task.older, self.newest = self.newest, task
-        if self.on_worker:
-            return cell
-        if this_thread().host == <void*>self:
+        if at_home and not self.on_worker:
             list_task_briefly(task)
             task.listed_briefly = True
             self.briefly_listed += 1
-        else:
-            list_task_weakly(task)
         return cell
 
     cdef int forget(self, OwnedTask task) except -1:

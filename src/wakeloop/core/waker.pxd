@@ -32,3 +32,4 @@ cdef class Context:
 cdef Waker adopt_waker(wl_waker raw)
 cdef Waker function_waker(object function)
 cdef Context context_for(const wl_waker* waker)
+cdef bint is_hand_made(const wl_waker* waker) noexcept

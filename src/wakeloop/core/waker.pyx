@@ -269,6 +269,10 @@ cdef class PythonWaker(Waker):
         return self.backing.vtable
 
 
+cdef bint is_hand_made(const wl_waker* waker) noexcept:
+    return waker.vtable == &PYTHON or waker.vtable == &NOOP
+
+
 cdef Waker python_waker(RawWaker raw):
     cdef PythonWaker waker = PythonWaker.__new__(PythonWaker)
     waker.backing = raw

@@ -43,24 +43,18 @@ cdef class ForeignFuture(NativeFuture):
 
     cdef void* data
     cdef const wl_future_vtable* vtable  # NULL once `data` has been dropped.
-    # A poll can run Python code or let go of the GIL, and the critical section ends at either.
-    cdef bint polling
 
     cdef object step(self, const wl_waker* waker, Context cx):
         if not self.vtable:
             raise TypeError(f"{self!r} is empty: get one from the module that defines it")
-        if self.polling:
-            raise RuntimeError(f"{self!r} was polled during its own poll: await it in one place")
         cdef PyObject* result = NULL
         Py_EnterRecursiveCall(" while polling nested futures")
-        self.polling = True
         cdef int answer = self.vtable.poll(self.data, waker, &result)
-        self.polling = False
         Py_LeaveRecursiveCall()
 
         error = take_error() if PyErr_Occurred() else None
         cdef bint pending = answer == WL_POLL_PENDING and not result and error is None
-        if self.finished or not pending:
+        if not pending:
             self.finished = True
             self.release()
         if pending:
@@ -78,7 +72,7 @@ cdef class ForeignFuture(NativeFuture):
 
     cdef int release(self) except -1:
         cdef const wl_future_vtable* vtable = self.vtable
-        if vtable and not self.polling:  # Else the poll does this as it returns.
+        if vtable:
             self.vtable = NULL
             drop(self.data, vtable, type(self))
         return 0
