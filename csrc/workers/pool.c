@@ -41,6 +41,7 @@ struct wl_worker {
 struct wl_pool {
     size_t count;
     int bell;
+    unsigned forks;
     atomic_bool stopping;
     atomic_size_t homes;
     atomic_size_t idle; /* Sleepers whom nobody has yet undertaken to wake. */
@@ -57,6 +58,17 @@ struct wl_pool {
 };
 
 static _Thread_local wl_worker *this_worker;
+
+/* A forked child has none of its parent's workers, and may have copied their locks held. */
+static unsigned forks;
+
+static void count_fork(void) {
+    forks++;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, count_fork);
+}
 
 /* Waking. Whoever adds work writes it and then reads `idle`. A sleeper writes `idle` and then looks
  * for work. All four are sequentially consistent, so at least one of the two sees the other. */
@@ -151,6 +163,7 @@ static void append(wl_worker *worker, wl_list entries, size_t count) {
 static bool submit(wl_home *home, wl_entry *entry) {
     wl_pool *pool = ((wl_worker *)home)->pool;
     wl_worker *worker = this_worker;
+    if (pool->forks != forks) return false;
     if (worker && worker->pool == pool) {
         entry->next = NULL;
         append(worker, (wl_list){entry, entry}, 1);
@@ -253,6 +266,7 @@ wl_pool *wl_pool_new(size_t workers, int bell) {
     memset(pool, 0, size);
     pool->count = workers;
     pool->bell = bell;
+    pool->forks = forks;
     atomic_init(&pool->homes, workers + 1);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wakeup, NULL);
@@ -279,6 +293,7 @@ void wl_worker_enter(wl_worker *worker) {
 }
 
 void wl_pool_stop(wl_pool *pool) {
+    if (pool->forks != forks) return;
     pthread_mutex_lock(&pool->lock);
     atomic_store(&pool->stopping, true);
     pthread_cond_broadcast(&pool->wakeup);

@@ -97,7 +97,7 @@ class Executor:
                 return helper.submit(self.close).result()
         self._check_free("close")
         try:
-            self._loop.run_until_complete(self._wind_down())
+            self._run_to_its_end(self._loop.create_task(self._wind_down()))
         finally:
             self._release()
 
@@ -160,6 +160,17 @@ class Executor:
         with self._spawn_lock:
             self._refusing = True
         await self._drain(cancel=True)
+
+    def _run_to_its_end(self, task: asyncio.Task[None]) -> None:
+        """Another task's `sys.exit()` stops the loop. It waits until the rest have cleaned up."""
+        request = None
+        while not task.done():
+            try:
+                self._loop.run_until_complete(task)
+            except SystemExit as error:
+                request = error
+        if request:
+            raise request
 
     def _release(self) -> None:
         try:

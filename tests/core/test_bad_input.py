@@ -136,7 +136,7 @@ def test_an_unknown_reactor_is_refused():
     ("cls", "use"),
     [
         (wl.Task, wl.Task.cancel),
-        (wl.Task, wl.Task.result),
+        (wl.Task, wl.Task.get_loop),
         (wl.Executor, wl.Executor.tick),
         (wl.Executor, wl.Executor.close),
         (wl.net.TcpStream, wl.net.TcpStream.shutdown),

@@ -239,6 +239,23 @@ def test_sys_exit_in_a_task_ends_the_run(workers, reports):
     assert cleaned == ["main"]
 
 
+def test_sys_exit_during_closing_waits_for_the_other_tasks_to_clean_up():
+    cleaned = []
+
+    async def on_cancel(action):
+        try:
+            await wl.pending()
+        finally:
+            await wl.sleep(0.001 if action is sys.exit else 0.01)
+            action("done")
+
+    with pytest.raises(SystemExit), wl.Executor() as executor:
+        leaving = executor.spawn(on_cancel(sys.exit))
+        executor.spawn(on_cancel(cleaned.append))
+        executor.block_on(settle())
+    assert (cleaned, type(leaving.exception())) == (["done"], SystemExit)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_closed_executor_leaves_nothing_behind(reactor, workers):

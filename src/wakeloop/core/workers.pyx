@@ -173,8 +173,7 @@ cdef class Pool(PoolHost):
 
     def stop(self):
         """Have each worker return once its step is over."""
-        if self.forks == fork_count():
-            wl_pool_stop(self.pool)
+        wl_pool_stop(self.pool)
 
     def close(self):
         """Give up the tasks that are left, and free the timers and the reactor."""
