@@ -189,6 +189,17 @@ def test_cancelling_waits_for_children_on_any_loop(wrap, run_anywhere):
 
 
 @each_combinator
+def test_the_end_of_a_run_lets_a_childs_finally_block_finish(wrap):
+    sleeper = Sleeper()
+
+    async def middle():
+        await wrap(sleeper.run())
+
+    wl.run(started(wrap(middle())))
+    assert sleeper.cleaned_up
+
+
+@each_combinator
 def test_a_task_that_is_already_being_cancelled_starts_no_child(wrap):
     sleeper = Sleeper()
 
