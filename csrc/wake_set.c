@@ -96,7 +96,8 @@ static void child_drop(void *data) {
     act(data, wl_state_drop(&((wl_child *)data)->state));
 }
 
-static const wl_waker_vtable child_vtable = {child_clone, child_wake, child_wake_by_ref, child_drop};
+static const wl_waker_vtable child_vtable = {child_clone, child_wake, child_wake_by_ref,
+                                             child_drop};
 
 wl_wake_set *wl_wake_set_new(void) {
     wl_wake_set *set = calloc(1, sizeof *set);

@@ -63,6 +63,13 @@ def test_a_task_that_someone_else_cancels_ends_the_join(run):
     assert run(main())
 
 
+def test_whoever_polls_by_hand_inside_a_task_is_not_held_to_its_budget(run):
+    async def main():
+        return wl.join(*map(wl.ready, range(1000))).poll(NOBODY)
+
+    assert run(main()) == wl.Ready(tuple(range(1000)))
+
+
 def test_a_wide_join_lets_other_tasks_run():
     async def main():
         wide = wl.spawn(wl.join(*map(wl.ready, range(10_000))))

@@ -8,13 +8,13 @@ that a child had taken. Then the value arrives, and the cancellation is put off 
 cimport cython
 
 from wakeloop.core.csrc cimport wl_entry, wl_waker, wl_waker_wake_by_ref
-from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, thread_budget
+from wakeloop.core.future cimport Awaiter, Budget, Future, thread_budget
 from wakeloop.core.host cimport Host, current_host, require_host
 from wakeloop.core.poll cimport NotReady, from_poll, to_poll
 from wakeloop.core.scheduler cimport task_vtable
 from wakeloop.core.spawn cimport spawn_on
 from wakeloop.core.task_host cimport TaskHost
-from wakeloop.core.waker cimport Context, Waker, context_for
+from wakeloop.core.waker cimport Context, Waker, context_for, is_hand_made
 
 import asyncio
 import logging
@@ -40,7 +40,13 @@ cdef class Supervisor(Future):
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        return to_poll(self.advance(&cx.waker.raw, cx))
+        cdef Budget* budget = thread_budget()
+        cdef bint enforced = budget.enforced
+        budget.enforced = enforced and not is_hand_made(&cx.waker.raw)  # As for a NativeFuture.
+        try:
+            return to_poll(self.advance(&cx.waker.raw, cx))
+        finally:
+            budget.enforced = enforced
 
     def close(self):
         """Give up at once: close the futures that it holds, and cancel its tasks."""
@@ -53,7 +59,7 @@ cdef class Supervisor(Future):
         try:
             if request is not None:
                 self._wind_down(*request)
-            outcome = self.poll_on_a_budget(cx)
+            outcome = from_poll(self._poll(cx), self)
         except BaseException as error:
             self.finish(waker, isinstance(error, CancelledError))
             raise
@@ -62,18 +68,6 @@ cdef class Supervisor(Future):
         else:
             self.finish(waker, False)
         return outcome
-
-    cdef object poll_on_a_budget(self, Context cx):
-        # A stock task sets no budget, and a greedy child would never give its loop back.
-        cdef Budget* budget = thread_budget()
-        cdef bint was_enforced = budget.enforced
-        if not was_enforced and running_loop() is not None:
-            budget.enforced = True
-            budget.left = FULL_BUDGET
-        try:
-            return from_poll(self._poll(cx), self)
-        finally:
-            budget.enforced = was_enforced
 
     cdef tuple begin_poll(self, Waker waker):
         with cython.critical_section(self):

@@ -1,6 +1,6 @@
 import asyncio
 from types import GenericAlias
-from typing import Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, Never, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
@@ -14,6 +14,7 @@ class ChannelEmpty(asyncio.QueueEmpty): ...
 
 @disjoint_base
 class End:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def __class_getitem__(cls, item: Any) -> GenericAlias: ...
     def close(self) -> None: ...
     @property

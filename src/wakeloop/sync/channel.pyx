@@ -148,7 +148,7 @@ cdef class End:
     cdef Channel channel
     cdef object __weakref__
 
-    def __init__(self):
+    def __init__(self, *args, **kwargs):
         raise TypeError(f"get a {type(self).__name__} from wakeloop.channel()")
 
     @classmethod
@@ -282,7 +282,6 @@ cdef class Send(Queued):
         cdef Sender sender = self.sender
         if not sender.channel.put(self.message, self.place):
             return NotReady
-        self.finished = True
         self.place = self.sender = self.message = None
         if not FREE_THREADED:
             spare_send = self
@@ -312,7 +311,6 @@ cdef class Recv(Queued):
         if message is Ended:
             raise StopAsyncIteration if self.iterating else nothing_more()
         if message is not NotReady:
-            self.finished = True
             self.place = self.receiver = None
             if not FREE_THREADED:
                 spare_recv = self

@@ -23,7 +23,7 @@ cdef class OneshotSender:
     cdef bint used
     cdef object __weakref__
 
-    def __init__(self):
+    def __init__(self, *args, **kwargs):
         raise TypeError("get a OneshotSender from wakeloop.oneshot()")
 
     @classmethod
@@ -62,7 +62,7 @@ cdef class OneshotReceiver(Future):
     cdef bint received
     cdef object __weakref__
 
-    def __init__(self):
+    def __init__(self, *args, **kwargs):
         raise TypeError("get a OneshotReceiver from wakeloop.oneshot()")
 
     def poll(self, Context cx not None):

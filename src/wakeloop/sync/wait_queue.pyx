@@ -171,8 +171,6 @@ cdef class Queued(NativeFuture):
             if place is None:
                 place = self.place = self.new_place()
             if place.wait(adopt_waker(wl_waker_clone(waker))):
-                if self.finished:  # The waker's clone slot closed this future.
-                    place.leave()
                 break
         return outcome
 
