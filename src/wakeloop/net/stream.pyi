@@ -1,10 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 from _typeshed import ReadableBuffer
 from typing_extensions import disjoint_base
 
 from wakeloop.core.future import Future
-from wakeloop.net.socket import Socket
+from wakeloop.net.socket import Operation, Socket
 
 @disjoint_base
 class Stream(Socket):
@@ -14,3 +14,9 @@ class Stream(Socket):
     def shutdown(self) -> Future[None]: ...
     @property
     def peer_address(self) -> Any: ...
+
+@final
+class Read(Operation[bytes]): ...
+
+@final
+class WriteAll(Operation[None]): ...

@@ -13,7 +13,6 @@ from wakeloop.core.reactor cimport READ, WRITE, Watch
 from wakeloop.net.socket cimport Operation, Socket
 
 from asyncio import IncompleteReadError
-from socket import SHUT_WR
 
 from wakeloop.core.basics import ready
 
@@ -28,6 +27,7 @@ cdef extern from "<sys/socket.h>":
     """
     enum:
         MSG_NOSIGNAL
+        SHUT_WR
         SCRATCH_SIZE "WL_SCRATCH_SIZE"
     char* scratch "wl_scratch"
     Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)

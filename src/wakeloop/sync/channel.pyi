@@ -5,6 +5,7 @@ from typing import Any, Generic, Never, Self, TypeVar, final
 from typing_extensions import disjoint_base
 
 from wakeloop.core.future import Future
+from wakeloop.sync.wait_queue import Queued
 
 _T = TypeVar("_T")
 
@@ -36,3 +37,16 @@ class Receiver(End, Generic[_T]):
     def __anext__(self) -> Future[_T]: ...
 
 def channel(capacity: int | None = None) -> tuple[Sender[Any], Receiver[Any]]: ...
+
+@final
+class Ended: ...
+
+@final
+class Channel:
+    def __new__(cls, capacity: int) -> Self: ...
+
+@final
+class Send(Queued[None]): ...
+
+@final
+class Recv(Queued[_T]): ...

@@ -1,6 +1,10 @@
-from typing import Literal, Self, final
+from typing import Literal, Self, TypeVar, final
 
-from wakeloop.core.future import Future
+from typing_extensions import disjoint_base
+
+from wakeloop.core.future import Future, NativeFuture
+
+_T = TypeVar("_T")
 
 @final
 class WaitQueue:
@@ -13,3 +17,17 @@ class WaitQueue:
     def release(self, most: int) -> bool: ...
     def open(self) -> None: ...
     def shut(self) -> None: ...
+
+@final
+class Ticket: ...
+
+@final
+class Place: ...
+
+@disjoint_base
+class Queued(NativeFuture[_T]): ...
+
+@final
+class Acquire(Queued[Literal[True]]): ...
+
+__pyx_capi__: dict[str, object]
