@@ -41,6 +41,8 @@ class Event(NamedTuple):
     """The coroutine, the future, the callback, or how the task ended."""
     place: str
     """The `await` that the task is at, as "file:line", or ""."""
+    busy_at: str
+    """For a poll or a call that was long, the line at which it was most often found, or ""."""
     by: Cause | None
     """Who spawned the task, used its waker, or queued the callback."""
     wakers: int | None

@@ -2,16 +2,21 @@
 
 import functools
 import linecache
+import os
 from asyncio import Task
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from wakeloop.core.future import Future
-from wakeloop.trace.probe import open_loops, stacks_of, state_of
+from wakeloop.trace.probe import stacks_of, state_of, tasks_by_executor
 from wakeloop.trace.text import count, printable
 
 LONGEST_REPR = 200
+# A task that asks for a dump, or is interrupted for one, is in these. That is of no interest.
+REPORTERS = tuple(
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), part, "") for part in ("trace", "cli")
+)
 
 
 def dump() -> str:
@@ -21,7 +26,7 @@ def dump() -> str:
     `await`s. A task that is running has its thread's stack instead, which shows what blocks it.
     """
     source = functools.cache(describe_line)
-    sections = [describe_executor(tasks, source) for _, tasks in open_loops() if tasks]
+    sections = [describe_executor(tasks, source) for tasks in tasks_by_executor() if tasks]
     return "\n".join(sections) or "No wakeloop executor has a task.\n"
 
 
@@ -32,7 +37,9 @@ def describe_executor(tasks: list[Task[Any]], source: Callable[[str, str, int], 
         state, headline = describe_task(task)
         states[state] += 1
         lines += ["", printable(headline)]
-        lines += [source(code.co_filename, code.co_qualname, line or 0) for code, line in stack]
+        for code, line in stack:
+            if not code.co_filename.startswith(REPORTERS):
+                lines.append(source(code.co_filename, code.co_qualname, line or 0))
     tally = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
     return "\n".join([f"An executor with {count(len(tasks), 'task')}: {tally}", *lines, ""])
 

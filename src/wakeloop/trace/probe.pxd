@@ -1,4 +1,5 @@
 cdef tuple place_of(object coroutine)
-cdef object awaited_by(object task)
+cdef tuple place_in_thread(object thread, size_t outer_frame)
+cdef str name_of_awaited(object task)
 cdef str name_of_future(object future)
 cdef str name_of_code(object runnable)

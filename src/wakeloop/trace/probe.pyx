@@ -77,20 +77,61 @@ cdef int remoteness(str filename) except -1:
     return 2 if filename.startswith(STANDARD_LIBRARY) else 0
 
 
-cdef tuple place_of(coroutine):
-    """The (code, line) of the innermost `await` in the program's own code, or else a library's."""
+cdef list from_nearest(list frames):
+    """The frames from the innermost that is the program's own, or failing that a library's."""
     cdef int distance, least = 3
-    nearest = None
-    for frame in reversed(frames_of(coroutine)):
-        distance = remoteness(frame.f_code.co_filename)
+    cdef Py_ssize_t index, nearest = 0
+    for index in reversed(range(len(frames))):
+        distance = remoteness(frames[index].f_code.co_filename)
         if distance < least:
-            nearest, least = frame, distance
-    return None if nearest is None else (nearest.f_code, nearest.f_lineno)
+            nearest, least = index, distance
+    return frames[nearest:]
+
+
+cdef tuple place_of(coroutine):
+    """The (code, line) of the `await` that its author would say it is at, or None."""
+    return nearest_place(frames_of(coroutine))
+
+
+cdef tuple place_in_thread(thread, size_t outer_frame):
+    """The same for what another thread is running, inside the frame at that address."""
+    innermost = sys._current_frames().get(thread)
+    wl_stop_other_threads()
+    try:
+        return nearest_place(calls_to(innermost, outer_frame))
+    finally:
+        wl_start_other_threads()
+
+
+cdef tuple nearest_place(list frames):
+    frames = from_nearest(frames)
+    return (frames[0].f_code, frames[0].f_lineno) if frames else None
+
+
+cdef list calls_to(frame, size_t outer_frame):
+    """A thread's frames, outermost first."""
+    cdef list frames = []
+    while frame is not None and <size_t><void*>frame != outer_frame:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
 
 
 cdef object awaited_by(task):
     waiter = task._fut_waiter
     return (<Awaiter>waiter).future if type(waiter) is Awaiter else waiter
+
+
+cdef str name_of_awaited(task):
+    """asyncio's futures all look alike, so one is named for the call that waits on it."""
+    cdef list frames
+    future = awaited_by(task)
+    if type(future) is Promise or type(future) is asyncio.Future:
+        frames = from_nearest(frames_of(task.get_coro()))
+        if len(frames) > 1:
+            call = frames[-1 if frames[1].f_code.co_name.startswith("__") else 1]
+            return f"{call.f_code.co_qualname}()'s Future"
+    return name_of_future(future)
 
 
 cdef str name_of_future(future):
@@ -114,8 +155,8 @@ cdef str name_of_code(runnable):
     return runnable.__name__ if type(runnable) is BuiltinFunctionType else type(runnable).__name__
 
 
-def open_loops():
-    """Each of our loops that is not closed, with its unfinished tasks: ours, then stock ones."""
+def tasks_by_executor():
+    """For each executor that is open, its unfinished tasks: ours, and then stock ones."""
     loops = None
     while loops is None:
         try:
@@ -123,11 +164,9 @@ def open_loops():
         except RuntimeError:  # Another thread made a loop meanwhile.
             pass
     return [
-        (loop, list(dict.fromkeys(tasks + list(asyncio.all_tasks(loop)))))
+        list(dict.fromkeys([*loop._tasks(), *asyncio.all_tasks(loop)]))
         for loop in loops
-        # A loop is listed before its __init__ has run.
-        if not getattr(loop, "_closed", True)
-        for tasks in [loop._tasks()]
+        if not getattr(loop, "_closed", True)  # A loop is listed before its __init__ has run.
     ]
 
 
@@ -142,7 +181,7 @@ def state_of(task):
         running, queued, wakers = word & WL_RUNNING, word & WL_SCHEDULED, wl_wakers(word)
     else:
         running, wakers = getattr(task.get_coro(), "cr_running", False), None
-        queued = future is None or task._fut_waiter is future and future.done()
+        queued = future is None or (asyncio.isfuture(future) and future.done())
     state = "running" if running else "queued" if queued else "waiting"
     return "done" if task.done() else state, future, name_of_future(future), wakers
 
@@ -158,16 +197,14 @@ def stacks_of(list coroutines):
     wl_stop_other_threads()
     try:
         for frame in innermost:
-            frames = []
-            while frame is not None:
-                frames.append(frame)
-                calls[frame] = frames, len(frames)
-                frame = frame.f_back
+            frames = calls_to(frame, 0)
+            for depth, call in enumerate(frames):
+                calls[call] = frames, depth
         for coroutine in coroutines:
             frames = frames_of(coroutine)
             if frames and frames[0] in calls:
-                inward, depth = calls[frames[0]]
-                frames = inward[depth - 1::-1]
+                frames, depth = calls[frames[0]]
+                frames = frames[depth:]
             stacks.append(tuple([(frame.f_code, frame.f_lineno) for frame in frames]))
     finally:
         wl_start_other_threads()

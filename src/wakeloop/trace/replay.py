@@ -1,6 +1,6 @@
 """From a log's records to events: which task each one is about, and who caused it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from types import CodeType
 from typing import NamedTuple, get_args
 
@@ -9,8 +9,11 @@ from wakeloop.trace.tracer import Log, Subject
 
 WAKER_KINDS = frozenset(get_args(WakerKind))
 
+Place = tuple[CodeType, int]
+
 
 class Record(NamedTuple):
+    serial: int
     kind: Kind
     time: float
     thread: int
@@ -21,7 +24,7 @@ class Record(NamedTuple):
     schedules: bool
     subject: Subject | None
     what: str
-    place: tuple[CodeType, int] | None
+    place: Place | None
 
 
 def replay(log: Log) -> tuple[list[Event], int]:
@@ -47,7 +50,6 @@ def name_queued_callbacks(records: list[Record]) -> None:
             if (earlier := queued.pop(record.address, None)) is not None:
                 records[earlier] = records[earlier]._replace(
                     kind=kind,
-                    address=record.address,
                     subject=record.subject,
                     what="" if kind == "wake" else record.what,
                     place=record.place if kind == "spawn" else None,
@@ -67,11 +69,23 @@ def name_waker_owners(records: list[Record], unfinished: list[Subject]) -> None:
             records[index] = record._replace(subject=owners.get(record.address))
 
 
+def spell(place: Place | None) -> str:
+    return f"{place[0].co_filename}:{place[1]}" if place else ""
+
+
+def busiest_lines(samples: list[tuple[int, Place]]) -> dict[int, str]:
+    tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for serial, place in samples:
+        tallies[serial][spell(place)] += 1
+    return {serial: tally.most_common(1)[0][0] for serial, tally in tallies.items()}
+
+
 class Replay:
     """Follows what each thread was running, since that is who caused what happened on it."""
 
     def __init__(self, log: Log, records: list[Record], *, whole: bool) -> None:
         self.log = log
+        self.busy_at = busiest_lines(log.samples)
         self.task_ids: dict[Subject | int, int] = {}
         self.queued_by: dict[int, Cause] = {}
         # A task can start another eagerly, inside its own poll, so each thread has a stack.
@@ -122,7 +136,8 @@ class Replay:
             thread=self.thread_name(record.thread),
             thread_id=record.thread,
             what=record.what,
-            place=f"{record.place[0].co_filename}:{record.place[1]}" if record.place else "",
+            place=spell(record.place),
+            busy_at=self.busy_at.get(record.serial, ""),
             by=by,
             wakers=record.wakers if (subject.cell if subject else task_id) else None,
             schedules=record.schedules,

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 from wakeloop.trace.events import Event
@@ -46,6 +47,8 @@ def detail(event: Event) -> str:
         words.append(f"for {event.by}")
     elif event.by:
         words.append("by itself" if event.by.task_id == event.task_id != 0 else f"by {event.by}")
+    if event.busy_at:
+        words.append(f"(busy at {brief(event.busy_at)})")
     if event.kind in ("clone", "wake", "drop") and event.wakers is not None:
         words.append(f"({count(event.wakers, 'waker')} out)")
     if event.kind == "drop" and event.schedules:
@@ -62,8 +65,10 @@ def summary(events: Sequence[Event], dropped: int) -> str:
 
 
 def culprit(poll: Poll, events: Sequence[Event]) -> tuple[str, str]:
-    """Whose poll it was, and between which lines the time went."""
+    """Whose poll it was, and where the time went."""
     first = events[poll.span.start]
+    if first.busy_at:
+        return first.task or "(callback)", f"busy at {brief(first.busy_at)}, under {first.what}"
     if not first.task_id:
         return "(callback)", first.what
     last = None if poll.span.end is None else events[poll.span.end]
@@ -71,8 +76,23 @@ def culprit(poll: Poll, events: Sequence[Event]) -> tuple[str, str]:
     return first.task, f"{first.what}, from {brief(first.place) or 'its start'} to {until}"
 
 
+def with_unique_names(events: Sequence[Event]) -> Sequence[Event]:
+    """Where tasks share a name, each has its id added."""
+    names = {event.task_id: event.task for event in events if event.task_id}
+    uses = Counter(names.values())
+    renamed = {task: f"{name}#{task}" for task, name in names.items() if uses[name] > 1}
+
+    def rename(event: Event) -> Event:
+        if (by := event.by) and by.task_id in renamed:
+            by = by._replace(name=renamed[by.task_id])
+        return event._replace(task=renamed.get(event.task_id, event.task), by=by)
+
+    return list(map(rename, events)) if renamed else events
+
+
 def as_text(events: Sequence[Event], dropped: int) -> str:
     """A line for each event of a task and for each callback, and then the longest polls."""
+    events = with_unique_names(events)
     shown = [event for event in events if event.kind not in ("queue", "return")]
     names = {event.task: printable(event.task) or "-" for event in shown}
     threads = {event.thread: printable(event.thread) for event in shown}

@@ -35,7 +35,8 @@ from wakeloop.core.scheduler cimport (
     this_thread,
 )
 from wakeloop.core.task cimport Observer, Task, set_observer
-from wakeloop.trace.probe cimport awaited_by, name_of_code, name_of_future, place_of
+from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future, place_of
+from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
 import asyncio
 import threading
@@ -43,7 +44,7 @@ from collections import deque
 from types import BuiltinFunctionType, CoroutineType
 
 from wakeloop.core.asyncio_private import running_loop
-from wakeloop.trace.probe import open_loops
+from wakeloop.trace.probe import tasks_by_executor
 
 
 cdef extern from "rings.h" nogil:
@@ -122,9 +123,15 @@ cdef uint64_t write(Kind kind, void* address, uint64_t word) noexcept nogil:
 
 
 cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple place) except -1:
+    if not open_logs:
+        return 0
     entry = (write(kind, address, word), subject, what, place)
-    for log in open_logs:
+    for log in tuple(open_logs):
         (<Log>log).notes.append(entry)
+    if kind == PENDING or kind == DONE or kind == RETURN:
+        end_step()
+    elif kind == POLL or kind == CALL or (kind == SPAWN and address):
+        begin_step(entry[0])
     if wl_new_thread_seen:
         learn_thread_names()
     return 0
@@ -179,7 +186,7 @@ cdef int note_task(Kind kind, task, str what, void* address=NULL) except -1:
 
 cdef int note_end_of_step(task) except -1:
     if not task.done():
-        return note_task(PENDING, task, name_of_future(awaited_by(task)))
+        return note_task(PENDING, task, name_of_awaited(task))
     if task.cancelled():
         note_task(DONE, task, "cancelled")
     elif task._exception is None:  # Calling exception() would mark it as retrieved.
@@ -225,8 +232,8 @@ cdef int run_callback(Runnable runnable) except -1:
     else:
         coroutine = task.get_coro()
         # The only trace of a stock task's spawn is that its first step was queued.
-        first = type(coroutine) is CoroutineType and not coroutine.cr_suspended
-        note_task(SPAWN if first else POLL, task, name_of_code(coroutine), <void*>runnable)
+        kind = SPAWN if is_unstarted(coroutine) else POLL
+        note_task(kind, task, name_of_code(coroutine), <void*>runnable)
     try:
         return runnable.run()
     finally:
@@ -234,6 +241,10 @@ cdef int run_callback(Runnable runnable) except -1:
             note(RETURN, NULL, 0, None, what, None)
         else:
             note_end_of_step(task)
+
+
+cdef bint is_unstarted(coroutine) except -1:
+    return type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running)
 
 
 cdef object stock_task_stepped_by(callback):
@@ -257,7 +268,7 @@ cdef void context_switched() noexcept:
             eager_tasks.pop(thread_number(), None)
     elif issubclass(type(task), StockTask) and known_subject(task) is None and not task.done():
         coroutine = task.get_coro()
-        if type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running):
+        if is_unstarted(coroutine):
             eager_tasks.setdefault(thread_number(), []).append(task)
             note_task(SPAWN, task, name_of_code(coroutine))
             note_task(POLL, task, name_of_code(coroutine))
@@ -287,6 +298,7 @@ cdef class Log:
     cdef readonly double start
     cdef readonly tuple opener  # The thread that opened it, and the task that did or None.
     cdef readonly list unfinished
+    cdef readonly list samples
     cdef readonly dict thread_names
 
     def __cinit__(self, Py_ssize_t limit):
@@ -296,6 +308,7 @@ cdef class Log:
         self.ring.capacity = limit
         self.notes = deque(maxlen=limit + SPARE_NOTES)
         self.unfinished = []
+        self.samples = []
         self.thread_names = {}
         self.opener = (0, None)
 
@@ -307,12 +320,14 @@ cdef class Log:
         with switch:
             if self.start:
                 raise RuntimeError("a recording can be used once: call record() for a new one")
-            for _, tasks in open_loops():
+            for tasks in tasks_by_executor():
                 for task in tasks:
                     with cython.critical_section(task):
                         subject_of(task)
             task = None if running_loop() is None else current_task()
-            self.opener = (thread_number(), None if task is None else subject_of(task))
+            opener = (thread_number(), None if task is None else subject_of(task))
+            with cython.critical_section(self):
+                self.opener = opener
             learn_thread_names()
             self.start = wl_monotonic()
             open_logs.append(self)
@@ -328,6 +343,7 @@ cdef class Log:
             open_logs.remove(self)
             if not open_logs:
                 set_hooks(False)
+                reset_sampler()
                 subjects.clear()
                 thread_names.clear()
                 eager_tasks.clear()
@@ -336,6 +352,7 @@ cdef class Log:
         learn_thread_names()
         self.thread_names.update(thread_names)
         self.unfinished[:] = subjects.copy().values()
+        self.samples[:] = copy_samples()
         return 0
 
     def read(self):
@@ -377,6 +394,7 @@ cdef tuple unpack(const wl_record* record, tuple details):
     elif record.kind == DROP:
         schedules = record.word & WL_WATCHED and not wakers
     return (
+        record.serial,
         KINDS[record.kind],
         record.time,
         record.thread,

@@ -169,7 +169,7 @@ function drawNames(shown, chosen) {
 // On the squeezed axis no round times are evenly spaced, so each tick tells the time where it is.
 function rulerTicks() {
   const ticks = [];
-  for (let x = Math.round(plotLeft()); x < view.width - 80; x += 130) {
+  for (let x = Math.round(plotLeft()); x < view.width - 60; x += 130) {
     const before = Math.max(momentBefore(x), 0);
     const gap = placeOf(before + 1) - placeOf(before);
     const share = gap ? (placeAt(x) - placeOf(before)) / gap : 0;

@@ -49,11 +49,11 @@ function showMoment(moment, goTo) {
   const place = alive.findIndex(({ lane }) => lane === chosen);
   if (place >= MOST_ROWS) alive.unshift(...alive.splice(place, 1));
   const showTask = ({ lane, span }) => {
-    const state = span.state === "waiting" ? events[span.start].detail : span.state;
+    const why = span.state === "waiting" ? events[span.start].detail : "";
     const row = clickableRow(
       [
         element("td", "text", lane.name),
-        element("td", "text", element("i", span.state), state),
+        element("td", "text", element("i", span.state), `${span.state} `, element("small", "", why)),
         element("td", "number", wakersAt(lane, moment) ?? "\u2013"),
       ],
       () => goTo(span.start),
