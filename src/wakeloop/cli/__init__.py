@@ -22,7 +22,7 @@ class Parser(argparse.ArgumentParser):
 
 
 class ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from importlib.metadata import version  # Too slow to import for every run.
 
         print("wakeloop", version("wakeloop"))
@@ -59,9 +59,7 @@ def make_parser() -> Parser:
         command.set_defaults(refuse=command.error)
         return command
 
-    add_command(
-        "run", "run a program on wakeloop", "SIGUSR1 prints what each task is waiting for."
-    )
+    add_command("run", "run a program on wakeloop", "SIGUSR1 prints what each task is waiting for.")
 
     trace = add_command(
         "trace",
@@ -135,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return 2
     if options.command == "compare":
-        from wakeloop.cli.comparison import compare  # A program that we run should not find it.
+        from wakeloop.cli.comparison import compare  # The other commands start faster without.
 
         return compare(find_program(options), options)
 

@@ -47,7 +47,9 @@ def is_installed(module: str) -> bool:
     return module.isidentifier() and importlib.util.find_spec(module) is not None
 
 
-def run_rounds(program: launch.Program, trials: list[Trial], runs: int, timeout: int | None) -> None:
+def run_rounds(
+    program: launch.Program, trials: list[Trial], runs: int, timeout: int | None
+) -> None:
     """Round 0 only fills caches. Each starts one loop later, so that none is always first."""
     for number in range(runs + 1):
         first = number % len(trials)

@@ -14,7 +14,8 @@ import runpy
 import sys
 import warnings
 from collections.abc import Callable
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
+from os.path import realpath
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ class Program(NamedTuple):
         if self.is_archive():
             sys.path.insert(0, os.path.abspath(self.target))
         elif not sys.flags.safe_path:
-            beside = os.path.dirname(os.path.realpath(self.target))
+            beside = os.path.dirname(realpath(self.target))
             sys.path.insert(0, os.getcwd() if self.is_module else beside)
 
     def run(self) -> None:
@@ -64,6 +65,7 @@ class Program(NamedTuple):
         run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
         main = sys.modules["__main__"] = ModuleType("__main__")
         vars(main)["__builtins__"] = builtins
+        forget_shadowed_modules()
         sys.argv = ["-m" if self.is_module else self.target, *self.arguments]
         try:
             if self.is_module:
@@ -78,6 +80,20 @@ class Program(NamedTuple):
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+
+def forget_shadowed_modules() -> None:
+    """A program's own `html.py` must win over the module of that name which we have imported."""
+    shadowed = set()
+    for name, module in list(sys.modules.items()):
+        ours = getattr(module, "__spec__", None)
+        if "." not in name and ours and ours.has_location:
+            theirs = PathFinder.find_spec(name, sys.path[:1])
+            if theirs and theirs.origin and realpath(theirs.origin) != realpath(ours.origin):
+                shadowed.add(name)
+    for name in list(sys.modules):
+        if name.partition(".")[0] in shadowed:
+            del sys.modules[name]
 
 
 def load(path: str) -> CodeType:

@@ -76,7 +76,9 @@ def as_table(data: Data) -> str:
         return "   ".join([name.ljust(name_width), *padded, printable(remark)]).rstrip()
 
     lines = [row("loop", header, "")] if timed else []
-    lines += [row(each["loop"], cells.get(each["loop"], []), verdict(each)) for each in data["loops"]]
+    lines += [
+        row(each["loop"], cells.get(each["loop"], []), verdict(each)) for each in data["loops"]
+    ]
     if timed:
         runs = count(len(timed[0]["wall_seconds"]["runs"]), "run")
         lines += [

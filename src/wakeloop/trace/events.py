@@ -19,7 +19,7 @@ class Cause(NamedTuple):
     task_id: int
     """The task's, or 0."""
     event: int
-    """The index of the event at which it acted: this one, or an earlier one that queued a callback."""
+    """Where in the events it acted: at this one, or earlier, by queueing a callback."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}" if self.name else f"a {self.kind}"

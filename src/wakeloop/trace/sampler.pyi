@@ -1,1 +1,1 @@
-# Only other Cython modules use this one, through timers.pxd.
+# Only other Cython modules use this one, through sampler.pxd.

@@ -1,13 +1,14 @@
 """Finds the line at which a long poll spends its time.
 
 A poll's two ends do not show that: a handler that blocks and then returns has left no frame. So
-a thread looks now and then, and notes the line of any step that it has seen before.
+a thread looks now and then, and notes the line of any step that has been going for a while.
 """
 
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
+from wakeloop.core.csrc cimport wl_monotonic
 from wakeloop.trace.probe cimport place_in_thread
 
 import _thread
@@ -23,7 +24,7 @@ cdef extern from "Python.h":
 cdef double PERIOD = 0.005
 cdef Py_ssize_t MOST_SAMPLES = 100_000
 
-# For each thread, a stack of (the step's serial, the frame from which the executor runs it).
+# For each thread, a stack of (the step's serial, its start, the executor's frame beneath it).
 cdef dict steps = {}
 cdef object samples = deque(maxlen=MOST_SAMPLES)
 cdef dict running = {}  # The one Sampler, if there is one.
@@ -42,28 +43,27 @@ cdef class Sampler:
         self.at_work.acquire()
 
     def run(self):
-        cdef dict seen = {}
         try:
             while not self.go_on.acquire(timeout=PERIOD):
-                seen = sample(seen)
+                sample()
         finally:
             self.at_work.release()
 
 
-cdef dict sample(dict seen):
-    cdef dict now = {thread: stack[-1:] for thread, stack in steps.copy().items()}
-    for thread, step in now.items():
-        if step and step == seen.get(thread):
-            serial, executor_frame = step[0]
+cdef int sample() except -1:
+    for thread, stack in steps.copy().items():
+        step = stack[-1:]
+        if step and wl_monotonic() - step[0][1] >= PERIOD:
+            serial, _, executor_frame = step[0]
             place = place_in_thread(thread, executor_frame)
-            if place is not None and steps.get(thread, [])[-1:] == step:
+            if place is not None and stack[-1:] == step:
                 samples.append((serial, place))
-    return now
+    return 0
 
 
 cdef int begin_step(uint64_t serial) except -1:
-    cdef PyObject* frame = PyEval_GetFrame()
-    steps.setdefault(PyThread_get_thread_ident(), []).append((serial, <size_t>frame))
+    step = (serial, wl_monotonic(), <size_t>PyEval_GetFrame())
+    steps.setdefault(PyThread_get_thread_ident(), []).append(step)
     if not running:
         start_sampler()
     return 0

@@ -106,11 +106,14 @@ def as_text(events: Sequence[Event], dropped: int) -> str:
     lines = [row("ms", "thread", "task", "event", "")] if shown else []
     for event in shown:
         time = f"{event.time * 1e3:.3f}"
-        lines.append(row(time, threads[event.thread], names[event.task], verb(event), detail(event)))
+        lines.append(
+            row(time, threads[event.thread], names[event.task], verb(event), detail(event))
+        )
     if polls := longest_polls(events, spans_of(events))[:RANKED]:
         lines += ["", "Longest polls:"]
-        for poll in polls:
-            name, where = map(printable, culprit(poll, events))
-            lines.append(f"{duration(poll.seconds):>10}  {name:<{name_width}}  {where}")
+        culprits = [[*map(printable, culprit(poll, events))] for poll in polls]
+        width = min(max(len(name) for name, _ in culprits), WIDEST_NAME)
+        for poll, (name, where) in zip(polls, culprits, strict=True):
+            lines.append(f"{duration(poll.seconds):>10}  {name:<{width}}  {where}")
         lines.append("")
     return "\n".join([*lines, summary(events, dropped), ""])

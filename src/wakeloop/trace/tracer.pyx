@@ -39,6 +39,7 @@ from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future,
 from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
 import asyncio
+import os
 import threading
 from collections import deque
 from types import BuiltinFunctionType, CoroutineType
@@ -96,13 +97,18 @@ cdef Py_ssize_t SPARE_NOTES = 1024
 
 cdef list open_logs = []
 cdef dict subjects = {}  # By the id of each unfinished task.
+cdef dict live_threads = threading._active
 cdef dict thread_names = {}
+cdef Py_ssize_t threads_named = 0
 cdef dict eager_tasks = {}  # For each thread, the stock tasks that are in their first step.
 cdef object switch = threading.RLock()
 cdef object current_task = asyncio.current_task
 cdef object StockTask = asyncio.Task
 
 wl_rings_init()
+os.register_at_fork(
+    before=switch.acquire, after_in_parent=switch.release, after_in_child=switch.release
+)
 
 
 # Writing.
@@ -132,16 +138,16 @@ cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple 
         end_step()
     elif kind == POLL or kind == CALL or (kind == SPAWN and address):
         begin_step(entry[0])
-    if wl_new_thread_seen:
+    if wl_new_thread_seen or len(live_threads) != threads_named:
         learn_thread_names()
     return 0
 
 
 cdef int learn_thread_names() except -1:
     """A thread may be gone by the end. The public way to list them would run bytecode."""
-    global wl_new_thread_seen
-    wl_new_thread_seen = False
-    for thread in threading._active.copy().values():
+    global wl_new_thread_seen, threads_named
+    wl_new_thread_seen, threads_named = False, len(live_threads)
+    for thread in live_threads.copy().values():
         thread_names[getattr(thread, "_native_id", None)] = thread._name
     return 0
 

@@ -74,12 +74,13 @@ function drawChart() {
   fill("chosen", 0, yOf(chosen) - LANE / 2, view.width, LANE);
   for (const { x } of ticks) fill("rule", x, 0, 1, view.height);
   for (const lane of shown) drawSpans(lane, first, last);
-  drawArrows(first, last);
+  const drewAll = drawArrows(first, last);
   fill("ink", Math.round(xOf(view.cursor)), 0, 1, view.height);
   dot(xOf(view.cursor) + 0.5, yOf(chosen), 4.5, "card");
   dot(xOf(view.cursor) + 0.5, yOf(chosen), 3, "ink");
   drawNames(shown, chosen);
   drawRuler(ticks);
+  if (!drewAll) write("Zoom in to see every wake", "wake", 12, RULER / 2, view.names - 12);
 }
 
 function dot(x, y, radius, name) {
@@ -92,9 +93,9 @@ function dot(x, y, radius, name) {
 function drawSpans(lane, first, last) {
   const y = yOf(lane);
   const reached = { waiting: -Infinity, queued: -Infinity, running: -Infinity };
-  const inView = lane.spans.slice(Math.max(spanIndexAt(lane, first), 0), spanIndexAt(lane, last) + 1);
+  const earliest = Math.max(spanIndexAt(lane, first), 0);
   setFont(10.5);
-  for (const span of inView) {
+  for (const span of lane.spans.slice(earliest, spanIndexAt(lane, last) + 1)) {
     const left = Math.max(xOf(span.start), view.names);
     const right = Math.min(xOf(span.end), view.width);
     if (right < left || right <= reached[span.state]) continue;
@@ -116,18 +117,20 @@ function labelSpan(span, left, y, width) {
   }
 }
 
+// Too many would be a blur. Then it draws only the cursor's, and returns false.
 function drawArrows(first, last) {
   const inView = arrows.filter(({ source, from, lane, to }) => {
-    const [top, bottom] = [yOf(source), yOf(lane)].sort((a, b) => a - b);
-    return to >= first && from <= last && bottom > 0 && top < view.height;
+    if (to < first || from > last) return false;
+    return Math.max(yOf(source), yOf(lane)) > 0 && Math.min(yOf(source), yOf(lane)) < view.height;
   });
   const isCurrent = ({ from, span }) => from <= view.cursor && view.cursor <= span.end;
   const chosen = laneOf(events[view.cursor].task);
-  // Too many would be a blur. Then only the cursor's is drawn, until the user zooms in.
+  const areFew = inView.length <= MOST_ARROWS;
   pen.globalAlpha = 0.5;
-  if (inView.length <= MOST_ARROWS) for (const arrow of inView) drawArrow(arrow, 1);
+  if (areFew) for (const arrow of inView) drawArrow(arrow, 1);
   pen.globalAlpha = 1;
   for (const arrow of inView) if (arrow.lane === chosen && isCurrent(arrow)) drawArrow(arrow, 2);
+  return areFew;
 }
 
 function drawArrow({ source, from, lane, to }, thickness) {

@@ -28,11 +28,12 @@ function zoom(factor, around = clamp(placeOf(view.cursor) ?? 0, view.from, view.
 }
 
 function useAxis(axis) {
-  const [first, last] = [momentBefore(plotLeft()), momentBefore(plotLeft() + plotWidth()) + 1];
+  const first = Math.max(momentBefore(plotLeft()), 0);
+  const last = momentBefore(plotLeft() + plotWidth()) + 1;
   view.axis = axis;
   byId("squeezed").ariaPressed = axis === axes.squeezed;
   byId("true-scale").ariaPressed = axis === axes.trueScale;
-  if (events.length) showRange(placeOf(Math.max(first, 0)), placeOf(last) - placeOf(Math.max(first, 0)));
+  if (events.length) showRange(placeOf(first), placeOf(last) - placeOf(first));
 }
 
 // Moves the cursor, and the view as little as will show it.
@@ -64,7 +65,7 @@ function momentNear(x, y) {
   const before = momentBefore(x);
   const lane = y > RULER ? lanes[rowAt(y)] : null;
   const index = lane?.moments.length ? eventIndexAt(lane, before) : null;
-  const pair = index === null ? [before, before + 1] : [lane.moments[index], lane.moments[index + 1]];
+  const pair = [0, 1].map((next) => (index === null ? before + next : lane.moments[index + next]));
   const distance = (moment) => (events[moment] ? Math.abs(xOf(moment) - x) : Infinity);
   return distance(pair[0]) <= distance(pair[1]) ? pair[0] : pair[1];
 }
@@ -117,8 +118,9 @@ canvas.onpointerup = (pointer) => {
 canvas.onpointercancel = () => { drag = null; };
 
 canvas.addEventListener("wheel", (wheel) => {
-  if (wheel.ctrlKey || wheel.metaKey) zoom(2 ** (-clamp(wheel.deltaY, -50, 50) / 80), placeAt(wheel.offsetX));
-  else if (wheel.shiftKey || Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY)) pan(wheel.deltaX || wheel.deltaY);
+  const { deltaX, deltaY, offsetX } = wheel;
+  if (wheel.ctrlKey || wheel.metaKey) zoom(2 ** (-clamp(deltaY, -50, 50) / 80), placeAt(offsetX));
+  else if (wheel.shiftKey || Math.abs(deltaX) > Math.abs(deltaY)) pan(deltaX || deltaY);
   else return;
   wheel.preventDefault();
 }, { passive: false });
@@ -133,7 +135,7 @@ new ResizeObserver(() => {
 document.title = `${data.title} - wakeloop trace`;
 byId("title").textContent = data.title;
 byId("summary").textContent = data.summary;
-if (!events.length) byId("sentence").textContent = "No wakeloop executor ran during this recording.";
+if (!events.length) byId("sentence").textContent = "No wakeloop executor ran meanwhile.";
 resizeCanvas();
 useAxis(axes.squeezed);
 fit();

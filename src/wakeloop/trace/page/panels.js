@@ -23,7 +23,8 @@ function clickableRow(cells, act) {
 // Fills `parent` with the first of `items`, and says how many more there are.
 function showSome(parent, items, show, note) {
   parent.replaceChildren(...items.slice(0, MOST_ROWS).map(show));
-  if (items.length > MOST_ROWS) parent.append(note(`and ${grouped(items.length - MOST_ROWS)} more`));
+  const leftOut = items.length - MOST_ROWS;
+  if (leftOut > 0) parent.append(note(`and ${grouped(leftOut)} more`));
 }
 
 const noteItem = (words) => element("li", "note", words);
@@ -39,7 +40,7 @@ function showMoment(moment, goTo) {
     element("strong", "", chosen.id ? chosen.name : "callback"),
     " ", element("em", "", event.verb), " ", event.detail,
   );
-  byId("whereabouts").textContent = [`thread ${event.thread}`, event.place].filter(Boolean).join(", ");
+  byId("whereabouts").textContent = `thread ${event.thread}\n${event.place}`;
 
   const { alive, queue } = snapshotAt(moment);
   showSome(byId("queue"), queue, ({ kind, name }) => element("li", kind, name), noteItem);
@@ -49,11 +50,11 @@ function showMoment(moment, goTo) {
   const place = alive.findIndex(({ lane }) => lane === chosen);
   if (place >= MOST_ROWS) alive.unshift(...alive.splice(place, 1));
   const showTask = ({ lane, span }) => {
-    const why = span.state === "waiting" ? events[span.start].detail : "";
+    const reason = element("small", "", span.state === "waiting" ? events[span.start].detail : "");
     const row = clickableRow(
       [
         element("td", "text", lane.name),
-        element("td", "text", element("i", span.state), `${span.state} `, element("small", "", why)),
+        element("td", "text", element("i", span.state), `${span.state} `, reason),
         element("td", "number", wakersAt(lane, moment) ?? "\u2013"),
       ],
       () => goTo(span.start),

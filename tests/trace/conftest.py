@@ -1,0 +1,50 @@
+import asyncio
+
+import pytest
+
+import wakeloop as wl
+
+
+@pytest.fixture(scope="session")
+def hostile_names():
+    return [
+        "</script><script>window.hacked = 1</script>",
+        "<img src=x onerror='window.hacked = 1'>",
+        "<!--<script>",
+        '"quoted" \\ &amp; $data ${style}',
+        "two\nlines\x1b[2J\u2028\u202e",
+        "lone \udc80 surrogate, \N{SNAKE}",
+        "__proto__",
+        "x" * 5000,
+    ]
+
+
+@pytest.fixture(scope="session")
+def hostile_recording(hostile_names):
+    async def main():
+        await asyncio.gather(*[wl.spawn(wl.yield_now(), name) for name in hostile_names])
+
+    with wl.trace.record(title=hostile_names[0]) as recording:
+        wl.run(main())
+    return recording
+
+
+@pytest.fixture(scope="session")
+def relay():
+    """A timer wakes "first", which blocks for a while, and then wakes "second"."""
+
+    async def first(baton):
+        await wl.sleep(1)
+        sum(range(3_000_000))
+        baton.set()
+
+    async def second(baton):
+        await baton.wait()
+
+    with wl.Executor(clock="virtual") as executor, wl.trace.record(title="relay") as recording:
+        baton = asyncio.Event()
+        executor.spawn(first(baton), "first")
+        executor.spawn(second(baton), "second")
+        while executor.tick():
+            pass
+    return recording

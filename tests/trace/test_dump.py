@@ -1,0 +1,147 @@
+"""`dump()`: the report on what every task is waiting for."""
+
+import asyncio
+import re
+import threading
+
+import pytest
+from support import Gate, run_script, settle
+
+import wakeloop as wl
+
+
+def entry(report, name):
+    """The lines about one task."""
+    (found,) = (block for block in report.split("\n\n") if block.startswith(f"{name}: "))
+    return found.splitlines()
+
+
+def functions(lines):
+    return re.findall(r", in \S*?(\w+)$", "\n".join(lines), re.M)
+
+
+def dump_beside(start):
+    async def main():
+        _kept = start()
+        await settle()
+        return wl.dump()
+
+    return wl.run(main())
+
+
+def test_a_waiting_task_shows_its_future_its_wakers_and_its_awaits():
+    async def inner():
+        await Gate()
+
+    async def outer():
+        await inner()
+
+    lines = entry(dump_beside(lambda: wl.spawn(outer(), "stuck")), "stuck")
+    assert lines[0] == "stuck: waiting on Gate, 1 waker out"
+    assert lines[3].startswith(f'  File "{__file__}", line {inner.__code__.co_firstlineno + 1},')
+    assert lines[2::2] == ["    await inner()", "    await Gate()"]
+
+
+def test_the_chain_goes_through_async_generators_and_await_methods():
+    async def leaf():
+        await wl.pending()
+
+    class Wrapper:
+        def __await__(self):
+            return leaf().__await__()
+
+    async def rows():
+        yield await Wrapper()
+
+    async def read():
+        async for _ in rows():
+            pass
+
+    lines = entry(dump_beside(lambda: wl.spawn(read(), "reader")), "reader")
+    assert functions(lines) == ["read", "rows", "leaf"]
+
+
+def test_each_state_is_told_and_counted():
+    async def wait_for(task):
+        await task
+
+    async def main():
+        asyncio.current_task().set_name("main")
+        wl.spawn(wait_for(wl.spawn(asyncio.Event().wait(), "child")), "parent")
+        await settle()
+        wl.spawn(wl.ready(1), "new").cancel()
+        return wl.dump()
+
+    report = wl.run(main())
+    assert "An executor with 4 tasks: 2 waiting, 1 running, 1 queued" in report
+    assert entry(report, "child")[0] == "child: waiting on asyncio.Future, 0 wakers out"
+    assert entry(report, "parent")[0] == "parent: waiting on task child, 0 wakers out"
+    assert entry(report, "new") == ["new: queued, being cancelled, 0 wakers out"]
+    assert functions(entry(report, "main")) == ["main"]
+
+
+def test_a_stock_task_is_listed():
+    async def handler():
+        await Gate()
+
+    lines = entry(dump_beside(lambda: asyncio.Task(handler(), name="stock")), "stock")
+    assert lines[0] == "stock: waiting on Gate, a stock asyncio task"
+    assert functions(lines) == ["handler"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_another_thread_sees_the_call_that_blocks_a_task(workers):
+    def blocking_call():
+        blocked.set()
+        released.wait(30)
+
+    async def handler():
+        blocking_call()
+
+    def look():
+        blocked.wait(30)
+        reports.append(wl.dump())
+        released.set()
+
+    blocked, released, reports = threading.Event(), threading.Event(), []
+    thread = threading.Thread(target=look)
+    thread.start()
+    with wl.Executor(workers) as executor:
+        executor.spawn(handler(), "blocker")
+        executor.run()
+    thread.join()
+    lines = entry(reports[0], "blocker")
+    assert lines[0].startswith("blocker: running")
+    assert functions(lines)[:2] == ["handler", "blocking_call"]
+
+
+def test_a_futures_repr_is_shown_unless_it_fails():
+    class Labelled(Gate):
+        def __repr__(self):
+            return "<for row 7>"
+
+    class Broken(Gate):
+        def __repr__(self):
+            raise ValueError
+
+    report = dump_beside(lambda: (wl.spawn(Labelled(), "a"), wl.spawn(Broken(), "b")))
+    assert entry(report, "a") == ["a: waiting on Labelled <for row 7>, 1 waker out"]
+    assert entry(report, "b") == ["b: waiting on Broken, 1 waker out"]
+
+
+def test_names_stay_on_their_line(hostile_names):
+    report = dump_beside(lambda: [wl.spawn(wl.pending(), name) for name in hostile_names])
+    assert all(line.isprintable() for line in report.split("\n"))
+    assert report.count("waiting on PendingFuture") == len(hostile_names)
+
+
+def test_a_hundred_thousand_tasks_are_all_listed():
+    async def sleeper():
+        await wl.pending()
+
+    report = dump_beside(lambda: [wl.spawn(sleeper()) for _ in range(100_000)])
+    assert report.count("    await wl.pending()\n") == 100_000
+
+
+def test_with_no_tasks_it_says_so():
+    assert "No wakeloop executor has a task." in run_script("import wakeloop as w; print(w.dump())")

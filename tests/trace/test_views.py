@@ -1,0 +1,106 @@
+"""A recording as text and as Trace Event JSON, and the timeline beneath both."""
+
+import json
+from collections import defaultdict
+
+import pytest
+
+from wakeloop.trace import Event
+from wakeloop.trace.text import as_text
+from wakeloop.trace.timeline import Span, longest_polls, spans_of
+
+
+def made_up(*rows):
+    """Events from rows of (time, kind, task id)."""
+    return [
+        Event(time, kind, "job", task, "main", 1, "", "", "", None, 0, kind in ("spawn", "wake"))
+        for time, kind, task in rows
+    ]
+
+
+def saved_json(recording, folder):
+    recording.save(folder / "trace.json")
+    return json.loads((folder / "trace.json").read_bytes())["traceEvents"]
+
+
+def test_time_in_the_queue_is_set_apart_from_time_waiting():
+    kinds = ["spawn", "poll", "pending", "wake", "poll", "wake", "pending", "poll"]
+    assert spans_of(made_up(*[(0, kind, 1) for kind in kinds])) == [
+        Span(1, "queued", 0, 1),
+        Span(1, "running", 1, 2, cause=0),
+        Span(1, "waiting", 2, 3),
+        Span(1, "queued", 3, 4),
+        Span(1, "running", 4, 6, cause=3),
+        Span(1, "queued", 6, 7),  # It was woken during its poll, so it never waits.
+        Span(1, "running", 7, None, cause=5),
+    ]
+
+
+def test_an_eager_childs_time_is_not_charged_to_its_parent():
+    events = made_up(
+        (0, "spawn", 1), (3, "poll", 1), (4, "poll", 2), (9, "done", 2), (10, "done", 1)
+    )
+    polls = longest_polls(events, spans_of(events))
+    assert [(poll.span.task_id, poll.seconds) for poll in polls] == [(2, 5), (1, 2)]
+    assert polls[1].longest_queued == 3
+
+
+def test_tasks_that_share_a_name_are_told_apart_in_text():
+    lines = as_text(made_up((0, "spawn", 1), (0, "spawn", 2)), 0).splitlines()
+    assert [line.split()[1] for line in lines[1:3]] == ["job#1", "job#2"]
+
+
+def test_text_tells_the_story_and_then_what_blocked(relay):
+    story, ranking = str(relay).split("Longest polls:\n")
+    lines = [" ".join(line.split()[1:]) for line in story.splitlines()]
+    assert "first wake by a timer (0 wakers out)" in lines
+    assert "second wake_by_ref by task first" in lines
+    assert any(line.startswith("first PENDING on Sleep at conftest.py:") for line in lines)
+    assert ranking.split()[2] == "first"
+
+
+def test_names_cannot_forge_lines_or_drive_the_terminal(hostile_recording, hostile_names, tmp_path):
+    hostile_recording.save(tmp_path / "trace.txt")
+    text = (tmp_path / "trace.txt").read_text(encoding="utf-8")
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert "two\\nlines\\x1b[2J" in text
+    assert hostile_names[0] in text
+
+
+def test_json_keeps_names_exactly(hostile_recording, hostile_names, tmp_path):
+    entries = saved_json(hostile_recording, tmp_path)
+    names = {entry["args"]["name"] for entry in entries if entry["name"] == "thread_name"}
+    assert names >= set(hostile_names)
+
+
+def test_each_flow_goes_from_a_slice_of_the_waker_to_a_poll(relay, tmp_path):
+    entries = saved_json(relay, tmp_path)
+    names = {each["tid"]: each["args"]["name"] for each in entries if each["ph"] == "M"}
+
+    def slice_at(point):
+        around = (
+            each
+            for each in entries
+            if (each["ph"], each["tid"]) == ("X", point["tid"])
+            and each["ts"] <= point["ts"] <= each["ts"] + each["dur"]
+        )
+        return names[point["tid"]], max(around, key=lambda each: each["ts"])["name"]
+
+    flows = defaultdict(dict)
+    for entry in entries:
+        if entry["ph"] in "sf":
+            flows[entry["id"]][entry["ph"]] = slice_at(entry)
+    assert [(flow["s"], flow["f"]) for flow in flows.values()] == [
+        (("MainThread", "thread MainThread"), ("first", "poll")),
+        (("MainThread", "thread MainThread"), ("second", "poll")),
+        (("MainThread", "a timer"), ("first", "poll")),
+        (("first", "poll"), ("second", "poll")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.HTML", "<!doctype"), ("a.json", '{"traceEvents"'), ("a.log", "ms")]
+)
+def test_the_suffix_chooses_the_format(relay, tmp_path, name, start):
+    relay.save(str(tmp_path / name))
+    assert (tmp_path / name).read_text(encoding="utf-8").lstrip().startswith(start)
