@@ -1,6 +1,7 @@
 """What a recording holds, and whom it holds responsible."""
 
 import asyncio
+import contextvars
 import gc
 import os
 import socket
@@ -243,6 +244,25 @@ def test_an_eager_first_step_is_a_poll_inside_its_parents(make):
     else:
         assert kinds == ["spawn", "poll", "pending", "poll", "done"]
     assert wakes_of(recording) == ["task eager"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="these are seen from Python 3.14")
+def test_eager_stock_tasks_can_nest_and_end_at_once():
+    def start(depth):
+        loop = asyncio.get_running_loop()
+        return asyncio.Task(nest(depth), loop=loop, name=str(depth), eager_start=True)
+
+    async def nest(depth):
+        contextvars.copy_context().run(print, end="")
+        await start(depth + 1) if depth < 2 else 1 / 0
+
+    async def main():
+        assert isinstance(start(1).exception(), ZeroDivisionError)
+
+    events = [event for event in traced(main()).events if event.task.isdigit()]
+    assert [f"{event.kind} {event.task}" for event in events] == [
+        *("spawn 1", "poll 1", "spawn 2", "poll 2", "done 2", "done 1")
+    ]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -5,6 +5,7 @@ The tracer calls these in the middle of a step. So they run none of the program'
 """
 
 cimport cython
+from cpython.object cimport Py_TYPE, PyObject, visitproc
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
@@ -13,7 +14,6 @@ from wakeloop.core.promise cimport Promise
 from wakeloop.core.task cimport Task
 
 import asyncio
-import gc
 import os
 import site
 import sys
@@ -22,7 +22,6 @@ from types import (
     AsyncGeneratorType,
     BuiltinFunctionType,
     CoroutineType,
-    FunctionType,
     GeneratorType,
     MethodType,
 )
@@ -44,6 +43,10 @@ cdef dict LINKS = {
 cdef frozenset WRAPPERS = frozenset(
     ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"]
 )
+# By name, since each version of Cython has types of its own.
+cdef frozenset NAMED = frozenset(
+    ["coroutine", "generator", "function", "cython_function_or_method"]
+)
 
 cdef str PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 cdef str STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -62,11 +65,23 @@ cdef list frames_of(link):
             frames.append(frame)
             link = getattr(link, names[1])
         elif type(link).__name__ in WRAPPERS:
-            wrapped = gc.get_referents(link)
-            link = wrapped[0] if wrapped else None
+            link = first_referent(link)
         else:
             break
     return frames
+
+
+cdef object first_referent(wrapper):
+    """Not by `gc.get_referents`, which stops other threads, and hangs if they are stopped."""
+    cdef PyObject* found = NULL
+    if Py_TYPE(wrapper).tp_traverse:
+        Py_TYPE(wrapper).tp_traverse(<PyObject*>wrapper, <visitproc>keep_first, &found)
+    return <object>found if found else None
+
+
+cdef int keep_first(PyObject* referent, PyObject** found) noexcept:
+    found[0] = referent
+    return 1
 
 
 cdef int remoteness(str filename) except -1:
@@ -150,7 +165,7 @@ cdef str name_of_code(runnable):
         runnable = runnable.func if type(runnable) is partial else runnable.__func__
     if type(runnable) is Awaiter:
         return name_of_future((<Awaiter>runnable).future)
-    if type(runnable) in (CoroutineType, GeneratorType, FunctionType):
+    if type(runnable).__name__ in NAMED:
         return runnable.__qualname__
     return runnable.__name__ if type(runnable) is BuiltinFunctionType else type(runnable).__name__
 

@@ -96,14 +96,14 @@ function drawSpans(lane, first, last) {
   const earliest = Math.max(spanIndexAt(lane, first), 0);
   setFont(10.5);
   for (const span of lane.spans.slice(earliest, spanIndexAt(lane, last) + 1)) {
-    const left = Math.max(xOf(span.start), view.names);
-    const right = Math.min(xOf(span.end), view.width);
-    if (right < left || right <= reached[span.state]) continue;
+    const left = Math.round(Math.max(xOf(span.start), view.names));
+    const right = Math.round(Math.min(xOf(span.end), view.width));
+    if (right < left || Math.max(right, left + 1) <= reached[span.state]) continue;
     const [width, height] = [Math.max(right - left, 1), BAR_HEIGHTS[span.state]];
     reached[span.state] = left + width;
     pen.fillStyle = colour(lane.id ? span.state : "callback");
     pen.beginPath();
-    pen.roundRect(left, y - height / 2, width, height, span.state === "running" ? 2 : 0);
+    pen.roundRect(left, y - height / 2, width, height, span.state === "running" && width > 4 ? 2 : 0);
     pen.fill();
     if (width > 44) labelSpan(span, left, y, width);
   }
