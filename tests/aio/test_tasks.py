@@ -29,6 +29,14 @@ async def test_a_task_has_its_name_its_context_and_room_for_attributes(loop):
     assert task not in asyncio.all_tasks()
 
 
+def test_a_stopped_loop_still_lists_its_pending_tasks(loop):
+    async def start():
+        return loop.create_task(asyncio.sleep(1000))
+
+    task = loop.run_until_complete(start())
+    assert asyncio.all_tasks(loop) == {task}
+
+
 async def test_a_callback_between_two_tasks_has_no_current_task(loop):
     seen = []
     first = loop.create_task(asyncio.sleep(0))

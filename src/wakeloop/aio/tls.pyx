@@ -156,7 +156,9 @@ cdef class Records:
             self._fatal_error(error, "Fatal error on SSL protocol")
 
 
-class TlsTransport(StockTlsTransport):
+class SSLTransport(StockTlsTransport):
+    """What the application holds. Like asyncio's, it can be told by the SSL in its name."""
+
     @cython.binding(True)
     def write(self, data):
         records = self._ssl_protocol
@@ -173,4 +175,4 @@ class TlsProtocol(Records, StockTlsProtocol):
         Stock.__init__(self, *args, **options)
         del self.max_size
         self._bind_methods()
-        self._app_transport.__class__ = TlsTransport
+        self._app_transport.__class__ = SSLTransport
