@@ -188,6 +188,24 @@ async def test_a_cancelled_sock_recv_leaves_the_data(loop):
         assert await loop.sock_recv(near, 16) == b"kept"
 
 
+async def test_a_refused_connection_names_the_address(loop):
+    with socket.socket() as deaf:
+        deaf.bind((HOST, 0))
+        with pytest.raises(ConnectionRefusedError, match=f"Connect call failed.*{HOST}"):
+            await loop.create_connection(asyncio.Protocol, *deaf.getsockname())
+
+
+async def test_a_cancelled_connect_leaves_no_writer_behind(loop):
+    with socket.create_server((HOST, 0)) as listener, socket.socket() as sock:
+        sock.setblocking(False)
+        connecting = loop.create_task(loop.sock_connect(sock, listener.getsockname()))
+        await turns(1)
+        connecting.cancel()
+        await asyncio.wait([connecting])
+        assert connecting.cancelled()
+        assert loop.remove_writer(sock) is False
+
+
 # Signals, threads and children.
 
 

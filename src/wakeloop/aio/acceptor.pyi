@@ -3,6 +3,7 @@ import socket
 from collections.abc import Callable
 from typing import Self, final
 
+from wakeloop.aio.stream_transport import StreamTransport
 from wakeloop.core.loop import LoopCore
 
 @final
@@ -17,3 +18,4 @@ class Acceptor:
         fallback: Callable[[], None],
     ) -> Self: ...
     def accept(self) -> None: ...
+    def connect(self, transport: StreamTransport) -> None: ...

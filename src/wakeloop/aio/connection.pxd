@@ -27,7 +27,7 @@ cdef class Connection:
     cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept
     cdef int take_socket(self, object sock, object peername) except -1
     cdef int open(self, Host host, object server) except -1
-    cdef object socket(self)
+    cdef object socket_object(self)
     cdef int close_socket(self) except -1
     cdef object info(self, object name, object default)
     cdef int descriptor(self) except? -1

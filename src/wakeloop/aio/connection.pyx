@@ -97,7 +97,7 @@ cdef class Connection:
     cdef int descriptor(self) except? -1:
         return self.bare_fd if self.sock is None else descriptor_of_plain(self.sock)
 
-    cdef object socket(self):
+    cdef object socket_object(self):
         cdef int fd = self.bare_fd
         if self.sock is not None:
             return self.sock
@@ -106,7 +106,7 @@ cdef class Connection:
             sock.close()
         if self.sock is not None or fd != self.bare_fd:  # Making it let other code run.
             sock.detach()
-            return self.socket()
+            return self.socket_object()
         self.sock, self.bare_fd = sock, -1
         if fd >= 0:
             sock.setblocking(False)
@@ -137,7 +137,7 @@ cdef class Connection:
         if self.extra is not None and name in self.extra:
             return self.extra[name]
         if name == "socket":
-            value = TransportSocket(self.socket())
+            value = TransportSocket(self.socket_object())
         elif name == "sockname":
             value = address_to_python(&self.local)
         elif name == "peername":
@@ -291,7 +291,7 @@ cdef class Connection:
     @property
     def _sock(self):
         with cython.critical_section(self):
-            return self.socket() if self.is_open else None
+            return self.socket_object() if self.is_open else None
 
     @property
     def _sock_fd(self):

@@ -6,8 +6,16 @@ from libc.errno cimport EAGAIN, EINTR, errno
 import os
 from socket import SocketType
 
+
+cdef extern from "<sys/socket.h>":
+    enum:
+        AF_INET
+        AF_INET6
+
+
 cdef object BaseSocket = SocketType
 cdef object fileno = SocketType.fileno
+cdef object family_of = SocketType.family.__get__
 
 
 cpdef bint is_plain(sock) except -1:
@@ -20,6 +28,16 @@ cdef int descriptor_of_plain(sock) except? -1:
     if <void*>Py_TYPE(sock).tp_base != <void*>BaseSocket:
         raise TypeError(f"a socket.socket was expected, got {sock!r}")
     return fileno_of(fileno, sock)
+
+
+def needs_no_lookup(sock, address):
+    """Whether `sock` is a plain Internet socket, and `address` a numeric (host, port) for it."""
+    cdef Address parsed
+    if not is_plain(sock):
+        return False
+    # The subclass's own `family` makes an enum member, which costs as much as a system call.
+    cdef int family = family_of(sock)
+    return family in (AF_INET, AF_INET6) and address_from_python(address, family, &parsed)
 
 
 cdef bint would_block() noexcept:

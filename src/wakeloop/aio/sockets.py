@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from wakeloop.aio.acceptor import Acceptor
 from wakeloop.aio.datagram_transport import DatagramTransport
-from wakeloop.aio.raw_socket import is_plain
+from wakeloop.aio.raw_socket import is_plain, needs_no_lookup
 from wakeloop.aio.stream_transport import StreamTransport, open_transport
 from wakeloop.aio.tls import TlsProtocol
 from wakeloop.core.asyncio_private import StockLoop
@@ -86,6 +86,25 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
             return StockLoop._make_datagram_transport(self, sock, protocol, address, waiter, extra)
         self._check_unused(sock)
         return DatagramTransport(self, sock, protocol, address, waiter, extra)
+
+    async def sock_connect(self, sock: socket.socket, address: Any) -> None:
+        # `create_connection` has resolved the address, and asyncio's would do so all over again.
+        if self.get_debug() or not needs_no_lookup(sock, address):
+            return await super().sock_connect(sock, address)
+        try:
+            return sock.connect(address)
+        except (BlockingIOError, InterruptedError):
+            fd = sock.fileno()
+        self._ensure_fd_no_transport(fd)
+        settled: asyncio.Future[None] = self.create_future()
+        writer = self._add_writer(fd, lambda: settled.done() or settled.set_result(None))
+        try:
+            await settled
+        finally:
+            if not writer.cancelled():  # Else the descriptor has another writer by now.
+                self._remove_writer(fd)
+        if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, f"Connect call failed {address}")
 
     def _start_serving(
         self,

@@ -5,6 +5,7 @@ from typing import Any, final
 # It is not a subclass at run time, but passes for one in isinstance().
 @final
 class StreamTransport(asyncio.Transport):
+    max_size: int
     @property
     def _sock(self) -> socket.socket: ...
     @property

@@ -270,7 +270,7 @@ cdef class StreamTransport(Connection):
             self.send_eof()
 
     cdef int send_eof(self) except -1:
-        self.socket().shutdown(socket.SHUT_WR)
+        self.socket_object().shutdown(socket.SHUT_WR)
         return 0
 
     def can_write_eof(self):

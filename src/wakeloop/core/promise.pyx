@@ -323,7 +323,7 @@ cdef class Promise:
         return future_repr(self)
 
     @classmethod
-    def __class_getitem__(cls, item):
+    def __class_getitem__(cls, item, /):
         return GenericAlias(cls, item)
 
     # What asyncio and its libraries expect beyond the public methods.
