@@ -1,6 +1,6 @@
 import asyncio
 import socket
-from typing import Any
+from typing import Any, final
 
 class DatagramTransport(asyncio.DatagramTransport):
     def __init__(
@@ -12,3 +12,6 @@ class DatagramTransport(asyncio.DatagramTransport):
         waiter: asyncio.Future[None] | None,
         extra: dict[str, Any] | None,
     ) -> None: ...
+
+@final
+class Peers: ...

@@ -22,6 +22,11 @@ from wakeloop.core.loop import LoopCore, descriptor_of
 INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
+def settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
 class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
     """The part of `EventLoop` that deals with sockets."""
 
@@ -97,7 +102,7 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
             fd = sock.fileno()
         self._ensure_fd_no_transport(fd)
         settled: asyncio.Future[None] = self.create_future()
-        writer = self._add_writer(fd, lambda: settled.done() or settled.set_result(None))
+        writer = self._add_writer(fd, settle, settled)
         try:
             await settled
         finally:

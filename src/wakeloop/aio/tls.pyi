@@ -1,6 +1,19 @@
 import asyncio
+import threading
 from typing import Any
 
-class TlsProtocol(asyncio.BufferedProtocol):
+from typing_extensions import disjoint_base
+
+class Scratch(threading.local):
+    view: memoryview
+
+@disjoint_base
+class Records:
+    def get_buffer(self, size_hint: int, /) -> memoryview: ...
+    def buffer_updated(self, count: int, /) -> None: ...
+
+class SSLTransport(asyncio.Transport): ...
+
+class TlsProtocol(Records, asyncio.BufferedProtocol):
     _app_transport: asyncio.Transport
     def __init__(self, *args: Any, **options: Any) -> None: ...

@@ -62,7 +62,7 @@ cdef class Records:
     def _ssl_buffer_view(self, unused):
         pass
 
-    def get_buffer(self, size_hint):
+    def get_buffer(self, size_hint, /):
         return scratch.view
 
     cdef bint is_flowing(self) except -1:
@@ -71,7 +71,7 @@ cdef class Records:
         )
 
     @cython.critical_section
-    def buffer_updated(self, count):
+    def buffer_updated(self, count, /):
         self.receive(count)
 
     cdef object receive(self, count):

@@ -2,6 +2,7 @@ import asyncio
 from traceback import StackSummary
 from typing import Any
 
+__pyx_capi__: dict[str, object]
 StockLoop: Any
 
 def find(name: str) -> Any: ...

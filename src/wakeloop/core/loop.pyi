@@ -1,6 +1,6 @@
-from asyncio import Handle, SubprocessTransport
+from asyncio import BaseEventLoop, Handle, SubprocessTransport
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, final
 from weakref import WeakSet
 
 from typing_extensions import disjoint_base
@@ -9,16 +9,27 @@ from wakeloop.core.task import Task
 
 _T = TypeVar("_T")
 
+__pyx_capi__: dict[str, object]
 every_loop: WeakSet[LoopCore]
 
 def descriptor_of(file: object) -> int: ...
 
+@final
+class LoopHost: ...
+
 @disjoint_base
 class LoopCore:
-    # asyncio's own methods take their types from asyncio, in `EventLoop`.
+    call_at = BaseEventLoop.call_at
+    call_later = BaseEventLoop.call_later
+    call_soon = BaseEventLoop.call_soon
+    call_soon_threadsafe = BaseEventLoop.call_soon_threadsafe
+    create_future = BaseEventLoop.create_future
+    create_task = BaseEventLoop.create_task
+    get_debug = BaseEventLoop.get_debug
+    time = BaseEventLoop.time
     _stopping: bool
     @property
-    def _host(self) -> object: ...
+    def _host(self) -> LoopHost: ...
     _timers_are_overridden: bool
     @property
     def _clock_is_virtual(self) -> bool: ...

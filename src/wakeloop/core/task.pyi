@@ -1,8 +1,19 @@
 import asyncio
 from typing import TypeVar, final
 
+from typing_extensions import disjoint_base
+
+__pyx_capi__: dict[str, object]
+
 _T_co = TypeVar("_T_co", covariant=True)
 
 # It is not a subclass at run time, but passes for one in isinstance().
 @final
 class Task(asyncio.Task[_T_co]): ...
+
+@disjoint_base
+class Observer: ...
+
+@final
+class Wakeup:
+    def __call__(self, future: object) -> None: ...
