@@ -26,12 +26,9 @@ def use_loop(factory: LoopFactory) -> None:
     """Have `asyncio.run`, `asyncio.Runner` and `asyncio.new_event_loop` call `factory`."""
     # Policies are deprecated from 3.14, but nothing else reaches a program that is unchanged.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-
-        class Policy(asyncio.DefaultEventLoopPolicy):  # type: ignore[name-defined,misc,unused-ignore]
-            def new_event_loop(self) -> asyncio.AbstractEventLoop:
-                return factory()
-
-        asyncio.set_event_loop_policy(Policy())
+        default = type(asyncio.get_event_loop_policy())
+        policy = type("Policy", (default,), {"new_event_loop": staticmethod(factory)})
+        asyncio.set_event_loop_policy(policy())
 
 
 class Program(NamedTuple):

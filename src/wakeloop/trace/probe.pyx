@@ -18,13 +18,7 @@ import os
 import site
 import sys
 from functools import partial
-from types import (
-    AsyncGeneratorType,
-    BuiltinFunctionType,
-    CoroutineType,
-    GeneratorType,
-    MethodType,
-)
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, MethodType
 
 from wakeloop.core.loop import every_loop
 
@@ -44,9 +38,10 @@ cdef frozenset WRAPPERS = frozenset(
     ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"]
 )
 # By name, since each version of Cython has types of its own.
-cdef frozenset NAMED = frozenset(
-    ["coroutine", "generator", "function", "cython_function_or_method"]
-)
+cdef frozenset NAMED = frozenset([
+    "coroutine", "generator", "function", "cython_function_or_method",
+    "builtin_function_or_method", "builtin_method",
+])
 
 cdef str PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 cdef str STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -167,7 +162,7 @@ cdef str name_of_code(runnable):
         return name_of_future((<Awaiter>runnable).future)
     if type(runnable).__name__ in NAMED:
         return runnable.__qualname__
-    return runnable.__name__ if type(runnable) is BuiltinFunctionType else type(runnable).__name__
+    return type(runnable).__name__
 
 
 def tasks_by_executor():

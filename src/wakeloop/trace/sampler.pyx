@@ -8,6 +8,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
+from wakeloop.core.capi cimport FREE_THREADED
 from wakeloop.core.csrc cimport wl_monotonic
 from wakeloop.trace.probe cimport place_in_thread
 
@@ -43,9 +44,13 @@ cdef class Sampler:
         self.at_work.acquire()
 
     def run(self):
+        cdef double start, rest = PERIOD
         try:
-            while not self.go_on.acquire(timeout=PERIOD):
+            while not self.go_on.acquire(timeout=rest):
+                start = wl_monotonic()
                 sample()
+                # With no GIL a look stops every thread, so keep that to a small share of the time.
+                rest = max(PERIOD, 20 * (wl_monotonic() - start)) if FREE_THREADED else PERIOD
         finally:
             self.at_work.release()
 

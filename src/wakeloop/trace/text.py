@@ -1,6 +1,5 @@
 """A recording in words, for a terminal. The other views borrow its phrases."""
 
-import functools
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -29,7 +28,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} \N{MICRO SIGN}s"
 
 
-@functools.lru_cache(maxsize=1024)
 def brief(place: str) -> str:
     return os.path.basename(place)
 

@@ -6,14 +6,12 @@ from typing import Literal, NamedTuple
 
 from wakeloop.trace.events import BEGINNINGS, ENDINGS, Event
 
-State = Literal["running", "queued", "waiting"]
-
 
 class Span(NamedTuple):
     """`start`, `end` and `cause` are indexes of events."""
 
     task_id: int
-    state: State
+    state: Literal["running", "queued", "waiting"]
     start: int
     end: int | None
     """None if it outlasted the recording."""

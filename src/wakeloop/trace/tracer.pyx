@@ -210,6 +210,7 @@ cdef void waker_used(wl_cell* cell, wl_slot slot) noexcept nogil:
 
 
 @cython.final
+@cython.internal
 cdef class TaskObserver(Observer):
     cdef int spawned(self, Task task) except -1:
         return note_task(SPAWN, task, name_of_code(task.coroutine))
