@@ -2,11 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-TaskKind = Literal["spawn", "poll", "ready", "pending", "done"]
-WakerKind = Literal["clone", "wake", "wake_by_ref", "drop"]
-CallbackKind = Literal["queue", "call", "return"]
-Kind = TaskKind | WakerKind | CallbackKind
-
+WAKER_KINDS = frozenset({"clone", "wake", "wake_by_ref", "drop"})
 BEGINNINGS = frozenset({"poll", "call"})
 ENDINGS = frozenset({"pending", "done", "return"})
 
@@ -30,7 +26,8 @@ class Event(NamedTuple):
 
     time: float
     """Real seconds since the recording began."""
-    kind: Kind
+    kind: str
+    """One of the kinds above, or "spawn", "ready" or "queue"."""
     task: str
     """The task's name, or "" for a callback."""
     task_id: int

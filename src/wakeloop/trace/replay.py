@@ -2,19 +2,17 @@
 
 from collections import Counter, defaultdict
 from types import CodeType
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from wakeloop.trace.events import BEGINNINGS, ENDINGS, Cause, Event, Kind, WakerKind
+from wakeloop.trace.events import BEGINNINGS, ENDINGS, WAKER_KINDS, Cause, Event
 from wakeloop.trace.tracer import Log, Subject
-
-WAKER_KINDS = frozenset(get_args(WakerKind))
 
 Place = tuple[CodeType, int]
 
 
 class Record(NamedTuple):
     serial: int
-    kind: Kind
+    kind: str
     time: float
     thread: int
     address: int
@@ -43,7 +41,7 @@ def name_queued_callbacks(records: list[Record]) -> None:
         if record.kind == "queue":
             queued[record.address] = index
         elif record.address and record.kind not in WAKER_KINDS:
-            kind: Kind = "queue" if record.kind == "call" else "wake"
+            kind = "queue" if record.kind == "call" else "wake"
             if record.kind == "spawn":
                 kind = "spawn"
                 records[index] = record._replace(kind="poll", schedules=False)

@@ -32,6 +32,7 @@ cdef dict running = {}  # The one Sampler, if there is one.
 
 
 @cython.final
+@cython.internal
 cdef class Sampler:
     """A thread that `threading` does not list, so that the program does not come across it."""
 
