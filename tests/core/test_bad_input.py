@@ -238,3 +238,29 @@ def test_a_child_forked_inside_a_task_can_run_its_own_executor():
         print(wl.run(main()))
     """
     assert run_script(source) == "child\n0\n"
+
+
+def test_a_child_forked_inside_a_task_runs_none_of_its_parents_other_tasks():
+    source = """
+        import os
+        import wakeloop as wl
+
+        parent = os.getpid()
+
+        async def fork():
+            if os.fork():
+                os.wait()
+
+        async def bystander():
+            print("bystander in the parent:", os.getpid() == parent, flush=True)
+
+        async def main():
+            await wl.join(wl.spawn(fork()), wl.spawn(bystander()))
+
+        try:
+            wl.run(main())
+        except RuntimeError as error:
+            print("before fork()" in str(error), flush=True)
+            os._exit(0)
+    """
+    assert run_script(source) == "True\nbystander in the parent: True\n"

@@ -6,6 +6,8 @@ task on our loop, and a `Context` needs nothing but a waker.
 
 from wakeloop.core.scheduler cimport fork_count, this_thread
 
+import os
+
 from wakeloop.core.asyncio_private import running_loop
 
 
@@ -32,6 +34,17 @@ cdef class Host:
 cdef Host current_host():
     cdef void* host = this_thread().host
     return <Host>host if host else None
+
+
+def _forked():
+    """A child forked inside a task finishes that step, and runs nothing else of its parent's."""
+    cdef Host host = current_host()
+    if host is not None:
+        host.scheduler.queue.batch_end = NULL
+        this_thread().host = NULL
+
+
+os.register_at_fork(after_in_child=_forked)
 
 
 cdef Host require_host(str caller):

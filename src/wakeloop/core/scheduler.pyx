@@ -53,7 +53,6 @@ cdef unsigned fork_count() noexcept nogil:
 def _forked():
     global forks
     forks += 1
-    wl_this_thread.host = NULL
 
 
 os.register_at_fork(after_in_child=_forked)

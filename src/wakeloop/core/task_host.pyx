@@ -22,7 +22,7 @@ from wakeloop.core.csrc cimport (
 from wakeloop.core.future cimport thread_budget
 from wakeloop.core.host cimport Host, require_host
 from wakeloop.core.promise cimport Promise
-from wakeloop.core.scheduler cimport task_vtable, this_thread
+from wakeloop.core.scheduler cimport fork_count, task_vtable, this_thread
 
 
 cdef extern from *:
@@ -83,8 +83,8 @@ cdef class TaskHost(Host):
         cdef OwnedTask task = self.newest
         while task is not None and self.briefly_listed:
             if task.listed_briefly:
-                list_task_weakly(task)
                 task.unlist()
+                list_task_weakly(task)
             task = task.older
         return 0
 
@@ -145,7 +145,8 @@ cdef class TaskHost(Host):
     cdef int clear_current_task(self) except -1:
         if self.task_is_current:
             self.task_is_current = False
-            set_current_task(self.loop, None)
+            if self.forks == fork_count():
+                set_current_task(self.loop, None)
         return 0
 
     cdef list tasks(self):
