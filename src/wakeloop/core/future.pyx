@@ -7,9 +7,10 @@ awaiter polls itself, each time it is resumed.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
 
 from wakeloop.core.capi cimport (
+    FREE_THREADED,
     PYGEN_ERROR,
     PYGEN_NEXT,
     PYGEN_RETURN,
@@ -242,6 +243,7 @@ cdef class Awaiter:
                     budget.left -= 1
                     if answer:
                         self.stage = SPENT
+                        keep_as_spare(self)
                         return hand_over(outcome, out, PYGEN_RETURN)
                     self.fail(outcome)
         elif self.stage == WAITING:
@@ -377,8 +379,25 @@ cdef PySendResult send_to_awaiter(
 install_send(Awaiter, <sendfunc>send_to_awaiter)
 
 
+# An awaiter that never had to yield is as good as new, once its coroutine has let go of it.
+cdef Awaiter spare_awaiter = None
+
+
+cdef inline void keep_as_spare(Awaiter awaiter) noexcept:
+    global spare_awaiter
+    if not FREE_THREADED:
+        awaiter.future = None
+        spare_awaiter = awaiter
+
+
 cdef Awaiter awaiter_for(Future future):
-    cdef Awaiter awaiter = Awaiter.__new__(Awaiter)
+    global spare_awaiter
+    cdef Awaiter awaiter
+    if FREE_THREADED or spare_awaiter is None or _Py_REFCNT(<PyObject*>spare_awaiter) > 1:
+        awaiter = Awaiter.__new__(Awaiter)
+    else:
+        awaiter, spare_awaiter = spare_awaiter, None
+        awaiter.stage = FRESH
     awaiter.future = future
     return awaiter
 
