@@ -10,8 +10,6 @@ import pytest
 from sockets import turns
 from support import Gate, run_script
 
-import wakeloop as wl
-
 
 async def test_a_task_has_its_name_its_context_and_room_for_attributes(loop):
     variable, context = contextvars.ContextVar("variable"), contextvars.Context()
@@ -121,12 +119,29 @@ def test_a_future_of_the_users_own_can_be_awaited_on_uvloop():
         assert runner.run(wait()) == "opened"
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="call graphs are new in 3.14")
-def test_a_call_graph_shows_the_tasks_own_stack():
-    async def main():
-        return asyncio.format_call_graph()
+async def directly(coroutine):
+    await asyncio.create_task(coroutine)
 
-    assert "main()" in wl.run(main())
+
+async def in_a_group(coroutine):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(coroutine)
+
+
+async def by_wait(coroutine):
+    await asyncio.wait([asyncio.create_task(coroutine)])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="call graphs are new in 3.14")
+@pytest.mark.parametrize("start", [directly, in_a_group, by_wait, asyncio.gather, asyncio.shield])
+async def test_a_call_graph_leads_to_the_task_that_waits(loop, start):
+    graphs = []
+
+    async def child():
+        graphs.append(asyncio.capture_call_graph())
+
+    await start(child())
+    assert [parent.future for parent in graphs[0].awaited_by] == [asyncio.current_task()]
 
 
 def test_very_long_chains_are_cancelled_and_freed():

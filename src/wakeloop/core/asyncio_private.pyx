@@ -9,6 +9,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 
 from wakeloop.core.capi cimport call_builtin
 
+import asyncio
 import pkgutil
 import sys
 from types import FunctionType
@@ -111,6 +112,21 @@ def format_callback(callback, args, debug):
     if PY_VERSION_HEX >= 0x030D0000:
         return format_source(callback, args, debug=debug)
     return format_source(callback, args)
+
+
+def task_behind(callback):
+    """The task that waits by way of this done-callback, if asyncio made it. Else None."""
+    owner = getattr(callback, "__self__", None)
+    if isinstance(owner, asyncio.TaskGroup):
+        return getattr(owner, "_parent_task", None)
+    if type(callback) is FunctionType and callback.__module__ == "asyncio.tasks":
+        # gather has it as a default argument, and wait and shield in a closure.
+        cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or ()))
+        if "cur_task" in cells:
+            owner = cells["cur_task"].cell_contents
+        elif callback.__defaults__:
+            owner = callback.__defaults__[-1]
+    return owner if isinstance(owner, asyncio.Task) else None
 
 
 # asyncio.current_task()

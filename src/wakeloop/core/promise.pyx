@@ -33,7 +33,7 @@ import warnings
 from asyncio import CancelledError, InvalidStateError
 from types import GenericAlias
 
-from wakeloop.core.asyncio_private import caller_stack, future_repr
+from wakeloop.core.asyncio_private import caller_stack, future_repr, task_behind
 
 
 cdef extern from *:
@@ -90,7 +90,6 @@ cdef class Promise:
     """It behaves as an `asyncio.Future`, and passes for one in `isinstance`."""
 
     _source_traceback = None
-    _asyncio_awaited_by = None
 
     def __cinit__(self):
         # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
@@ -395,6 +394,15 @@ cdef class Promise:
             else (listener, context)
             for listener, context in self.listeners()
         ] or None
+
+    @property
+    def _asyncio_awaited_by(self):
+        """For 3.14's call graphs. asyncio records this only on its own futures, so work it out."""
+        tasks = {
+            listener if isinstance(listener, Promise) else task_behind(listener)
+            for listener, _ in self.listeners()
+        }
+        return frozenset(tasks - {None}) or None
 
     def _make_cancelled_error(self):
         return self.cancelled_error()
