@@ -44,7 +44,7 @@ every_module = Extension(
     "*",
     ["src/wakeloop/**/*.pyx"],
     include_dirs=["csrc", "src/wakeloop/core"],
-    depends=glob("csrc/*.h") + glob("src/wakeloop/core/*.h"),
+    depends=glob("csrc/*.h") + glob("src/wakeloop/**/*.h", recursive=True),
     extra_compile_args=["-std=gnu11", "-fvisibility=hidden", "-fno-plt", "-g1"],
 )
 

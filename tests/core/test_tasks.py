@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import gc
 import threading
@@ -148,6 +149,24 @@ def test_a_future_cancelled_before_its_first_poll_is_closed_and_never_polled():
         executor.spawn(gate).cancel()
         executor.run()
     assert (gate.polls, gate.closes) == (0, 1)
+
+
+def test_a_cancel_message_whose_destructor_cancels_again_spoils_nothing():
+    class Meddler:
+        def __del__(self):
+            task.cancel(1.5)
+
+    async def survive():
+        with contextlib.suppress(asyncio.CancelledError):
+            await wl.pending()
+        return "result"
+
+    with wl.Executor() as executor:
+        task = executor.spawn(survive())
+        executor.tick()
+        task.cancel(Meddler())
+        executor.run()
+    assert task.result() == "result"
 
 
 def test_another_thread_may_cancel_a_task():

@@ -251,6 +251,82 @@ def test_cancelling_a_parent_waits_for_the_child_that_it_awaits(workers, spawn_c
     assert seen == ["child", "parent"]
 
 
+@pytest.mark.parametrize("spawn_parent", [wl.spawn, wl.spawn_local, asyncio.Task])
+def test_a_cancellation_that_the_child_finishes_without_seeing_goes_to_its_parent(spawn_parent):
+    parent_waits, cancelled, children = threading.Event(), threading.Event(), []
+
+    async def last_step():
+        assert cancelled.wait(PATIENCE)
+        return "kept in the handle"
+
+    async def parent():
+        children.append(wl.spawn(last_step()))
+        parent_waits.set()
+        await children[0]
+
+    async def main():
+        task = spawn_parent(parent())
+        await wl.spawn_blocking(parent_waits.wait)
+        await wl.sleep(0.005)
+        task.cancel()
+        cancelled.set()
+        await asyncio.wait([task, *children])
+        return task.cancelled(), children[0].result()
+
+    assert wl.run(main(), workers=2) == (True, "kept in the handle")
+
+
+def test_tasks_that_await_themselves_or_each_other_do_not_hang_the_close():
+    tasks, all_spawned, waiting = [], wl.Event(), []
+
+    async def wait_for(index):
+        await all_spawned.wait()
+        waiting.append(index)
+        await tasks[index]
+
+    async def main():
+        tasks.extend(wl.spawn(wait_for(index)) for index in (0, 2, 3, 1))
+        all_spawned.set()
+        with pytest.raises(RuntimeError, match="cannot await on itself"):
+            await tasks[0]
+        while len(waiting) < 4:
+            await wl.sleep(0.001)
+
+    wl.run(main(), workers=2)
+    assert all(task.cancelled() for task in tasks[1:])
+
+
+def test_a_waker_that_raises_costs_a_tasks_other_waiters_nothing(monkeypatch):
+    unraisable, gate = [], Gate()
+    monkeypatch.setattr("sys.unraisablehook", lambda report: unraisable.append(report.exc_type))
+
+    async def main():
+        task = wl.spawn(gate)
+        by_hand = wl.into_future(task)
+        assert by_hand.poll(wl.Context(wl.Waker.from_fn(lambda: 1 / 0))) is wl.PENDING
+        asyncio.get_running_loop().call_soon(gate.open, "heard")
+        return await task
+
+    assert wl.run(main(), workers=1) == "heard"
+    assert unraisable == [ZeroDivisionError]
+
+
+def test_waiters_that_give_up_on_a_task_leave_the_others_waiting():
+    async def main():
+        gate, cx = Gate(), wl.Context(wl.Waker.noop())
+        task = wl.spawn(gate)
+        patient = wl.spawn(task)
+        quitters = [wl.into_future(task) for _ in range(50_000)]
+        for quitter in quitters:
+            quitter.poll(cx)
+        for quitter in quitters:
+            quitter.close()
+        gate.open("worth the wait")
+        return await patient
+
+    assert wl.run(main(), workers=1) == "worth the wait"
+
+
 def test_run_returns_only_when_every_task_has_its_result():
     async def relay(left, tasks):
         if left:

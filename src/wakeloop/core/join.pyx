@@ -5,8 +5,10 @@ cimport cython
 from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_will_wake
 from wakeloop.core.future cimport NativeFuture
 from wakeloop.core.poll cimport NotReady
-from wakeloop.core.promise cimport UNSETTLED, Promise
+from wakeloop.core.promise cimport CANCELLED, UNSETTLED, Promise, Ticket
 from wakeloop.core.waker cimport Context, adopt_waker
+
+from asyncio import CancelledError
 
 
 @cython.final
@@ -18,27 +20,53 @@ cdef class Join(NativeFuture):
         self.promise = promise
 
     cdef object shortcut(self):
-        return NotReady if self.promise.state == UNSETTLED else self.promise.result()
-
-    cdef object step(self, const wl_waker* waker, Context cx):
-        if self.promise.state == UNSETTLED:
-            if self.waker is not None and wl_waker_will_wake(&self.waker.raw, waker):
+        with cython.critical_section(self.promise):
+            if self.promise.state == UNSETTLED:
                 return NotReady
-            self.release()
-            self.waker = adopt_waker(wl_waker_clone(waker))
-            if self.promise.listen(self.waker, None):
-                return NotReady
-        self.waker = None
+            request = self.request
+        self.ticket = None
+        # A task on another thread can finish before it sees the request, which is then the
+        # waiter's again. The task's outcome stays in its handle.
+        if request is not None and self.promise.owes_cancellation:
+            if self.promise.state != CANCELLED:
+                raise CancelledError() if request[0] is None else CancelledError(*request)
         return self.promise.result()
 
+    cdef object step(self, const wl_waker* waker, Context cx):
+        cdef Ticket ticket = self.ticket
+        if self.promise.state == UNSETTLED:
+            if ticket is not None and wl_waker_will_wake(&ticket.waker.raw, waker):
+                return NotReady
+            self.release()
+            self.ticket = ticket = Ticket.__new__(Ticket)
+            ticket.waker = adopt_waker(wl_waker_clone(waker))
+            if self.promise.listen(ticket, None):
+                return NotReady
+        return self.shortcut()
+
     cdef int release(self) except -1:
-        waker, self.waker = self.waker, None
-        if waker is not None:
-            self.promise.unlisten([waker])
-        return 0
+        ticket, self.ticket = self.ticket, None
+        return 0 if ticket is None else self.promise.withdraw(ticket)
 
     cdef object cancels_through(self):
-        return self.promise
+        return self
+
+    cdef bint take(self, message) except -1:
+        """Answer for a request that the caller will pass to the task. False if that is done."""
+        cdef tuple request = (message,)
+        with cython.critical_section(self.promise):
+            if self.promise.state != UNSETTLED:
+                return False
+            _freed_after_the_lock, self.request = self.request, request
+            self.promise.owes_cancellation = True
+        return True
+
+    def cancel(self, msg=None):
+        """Cancel the task, on behalf of whoever awaits this."""
+        if not self.take(msg):
+            return False
+        self.promise.cancel(msg)
+        return True
 
     def __repr__(self):
         name = getattr(self.promise, "get_name", None)

@@ -161,15 +161,18 @@ cdef class LoopHost(TaskHost):
 
     cdef bint tick(self) except -1:
         """Run the queue up to and including its first task, without ever sleeping."""
+        cdef bint turned = False
         self.batch = NULL
         while True:
-            self.begin_turn(False)
+            if not self.scheduler.queue.batch_end:
+                self.begin_turn(False)
+                turned = True
             if self.timers.is_virtual and self.jump_clock():
                 self.begin_turn(False)
             while self.scheduler.queue.batch_end:
                 if self.run_one():
                     return True
-            if not self.scheduler.has_task():
+            if turned and not self.scheduler.has_task():
                 return False
 
     cdef int close(self) except -1:

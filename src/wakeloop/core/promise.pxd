@@ -1,6 +1,7 @@
 cimport cython
 
 from wakeloop.core.host cimport Host
+from wakeloop.core.waker cimport Waker
 
 
 cdef enum PromiseState:
@@ -17,6 +18,11 @@ cdef class Failure:
     cdef object cancel_message
 
 
+@cython.final
+cdef class Ticket:
+    cdef Waker waker  # None once it is withdrawn.
+
+
 cdef class Promise:
     cdef Host host
     cdef object outcome  # The result or a Failure. Until then, a task's cancel message.
@@ -27,9 +33,10 @@ cdef class Promise:
     cdef unsigned char state  # A PromiseState.
     cdef unsigned char blocking
     cdef unsigned char unretrieved
-    # Only tasks use these two, but here they fit in padding.
+    # Only tasks use these three, but here they fit in padding.
     cdef unsigned char log_destroy_pending
     cdef unsigned char listed_briefly
+    cdef unsigned char owes_cancellation  # To a Join, until the task has acted on the request.
 
     cdef int bind(self, Host host) except -1
     cdef int check_bound(self) except -1
@@ -39,6 +46,7 @@ cdef class Promise:
     cdef bint listen(self, object listener, object context) except -1
     cdef list listeners(self)
     cdef Py_ssize_t unlisten(self, list unwanted) except -1
+    cdef int withdraw(self, Ticket ticket) except -1
     cdef object error(self)
     cdef object cancelled_error(self)
     cdef object iterator(self)

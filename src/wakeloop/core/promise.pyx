@@ -23,10 +23,10 @@ from wakeloop.core.capi cimport (
     set_error,
     steal,
 )
+from wakeloop.core.csrc cimport wl_waker_wake_by_ref
 from wakeloop.core.future cimport exception_to_throw
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host
-from wakeloop.core.waker cimport Waker
 
 import asyncio
 import warnings
@@ -72,8 +72,13 @@ cdef Failure cancellation(error, message):
 
 
 @cython.final
+cdef class Ticket:
+    """A waker among the listeners."""
+
+
+@cython.final
 cdef class Listeners(list):
-    pass
+    cdef Py_ssize_t withdrawn
 
 
 cdef Host host_of(loop):
@@ -140,7 +145,7 @@ cdef class Promise:
         with cython.critical_section(self):
             if self.state != UNSETTLED:
                 return False
-            self.outcome = outcome
+            _freed_after_the_lock, self.outcome = self.outcome, outcome
             self.state = state
             self.unretrieved = state == RAISED
             listener, context = self.listener, self.listener_context
@@ -159,8 +164,8 @@ cdef class Promise:
             call_soon(self.host, listener, (self,), context)
         elif isinstance(listener, Promise):
             (<Promise>listener).unblock()
-        else:
-            (<Waker>listener).wake_by_ref()
+        elif (<Ticket>listener).waker is not None:
+            wl_waker_wake_by_ref(&(<Ticket>listener).waker.raw)
         return 0
 
     cdef int unblock(self) except -1:
@@ -235,6 +240,28 @@ cdef class Promise:
                     del many[index]
                     removed += 1
         return removed
+
+    cdef int withdraw(self, Ticket ticket) except -1:
+        """Take a waker back. Tickets are swept out in bulk, or many waiters would be quadratic."""
+        cdef Listeners many
+        cdef Py_ssize_t kept = 0
+        with cython.critical_section(self):
+            if self.state != UNSETTLED:
+                return 0
+            _freed_after_the_lock, ticket.waker = ticket.waker, None
+            if self.listener is ticket:
+                self.listener = None
+            elif type(self.listener) is Listeners:
+                many = self.listener
+                many.withdrawn += 1
+                if many.withdrawn * 2 > len(many):
+                    for pair in <list>many:
+                        if type(pair[0]) is not Ticket or (<Ticket>pair[0]).waker is not None:
+                            many[kept] = pair
+                            kept += 1
+                    del many[kept:]
+                    many.withdrawn = 0
+        return 0
 
     def add_done_callback(self, fn, /, *, context=None):
         self.check_bound()
@@ -388,12 +415,15 @@ cdef class Promise:
 
     @property
     def _callbacks(self):
-        return [
+        callbacks = [
             (listener._wakeup, listener.get_context())
             if context is None and isinstance(listener, Promise)
             else (listener, context)
             for listener, context in self.listeners()
-        ] or None
+            if type(listener) is not Ticket
+        ]
+        # asyncio's repr reads this twice, and a worker's task may finish between the two.
+        return callbacks if callbacks or self.host is not None and self.host.on_worker else None
 
     @property
     def _asyncio_awaited_by(self):

@@ -2,16 +2,8 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.future cimport Awaiter, Future
-from wakeloop.core.task_host cimport OwnedTask, TaskHost
-
-
-# What `Task.waiter` is.
-cdef enum Wait:
-    NOTHING
-    LEAF  # An Awaiter, whose future the task polls.
-    BLOCKED  # An asyncio future that is not done.
-    UNBLOCKED  # An asyncio future that is done.
-    MISTAKE  # An error to raise at the `await`.
+from wakeloop.core.task_host cimport TaskHost
+from wakeloop.core.waiting cimport WaitingTask
 
 
 # How a step ended.
@@ -24,30 +16,21 @@ cdef enum Pause:
 
 
 @cython.final
-cdef class Task(OwnedTask):
+cdef class Task(WaitingTask):
     cdef object coroutine
     cdef object context
     cdef object name  # None means "Task-" and its number.
     cdef uint64_t number
-    cdef object waiter
-    cdef int cancel_requests
-    cdef unsigned char wait  # A Wait.
-    cdef unsigned char must_cancel
 
     cdef int start(self, TaskHost host, coroutine, name, context, bint eager) except -1
     cdef int run_eagerly(self, TaskHost host) except -1
     cdef int run(self, TaskHost runner) except -1
     cdef Pause step(self, TaskHost runner) except BROKEN
-    cdef void set_waiter(self, Wait wait, object waiter) noexcept
     cdef bint poll_leaf(self, Awaiter awaiter) except -1
     cdef bint block_on(self, object yielded, TaskHost runner) except -1
     cdef object waiter_error(self)
-    cdef object take_cancellation(self, object error)
-    cdef bint pass_cancellation_on(self) except -1
     cdef int finish(self, object result) except -1
     cdef int fail(self, object error) except -1
-    cdef object awaited(self)
-    cdef int interrupt(self, object message) except -1
 
 
 @cython.final

@@ -1,4 +1,4 @@
-"""A task: the step that polls its coroutine, and cancellation.
+"""A task: the step that polls its coroutine.
 
 Only the thread that has moved the cell to RUNNING may step a task. Whatever other threads read or
 write is under the task's critical section.
@@ -7,7 +7,6 @@ write is under the task's critical section.
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from cpython.version cimport PY_VERSION_HEX
 
 from wakeloop.core.asyncio_private cimport set_current_task
 from wakeloop.core.capi cimport (
@@ -43,7 +42,6 @@ from wakeloop.core.csrc cimport (
     wl_waker_wake_by_ref,
 )
 from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, awaiter_for
-from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host, current_host
 from wakeloop.core.join cimport Join
 from wakeloop.core.promise cimport (
@@ -58,7 +56,8 @@ from wakeloop.core.promise cimport (
     raised,
 )
 from wakeloop.core.scheduler cimport task_vtable, this_thread
-from wakeloop.core.task_host cimport OwnedTask, TaskHost
+from wakeloop.core.task_host cimport TaskHost
+from wakeloop.core.waiting cimport BLOCKED, LEAF, MISTAKE, NOTHING, WaitingTask
 
 import asyncio
 import inspect
@@ -137,7 +136,7 @@ cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
 
 
 @cython.final
-cdef class Task(OwnedTask):
+cdef class Task(WaitingTask):
     """A spawned coroutine or future, and the handle by which to await or cancel it.
 
     It behaves as an `asyncio.Task`, and passes for one in `isinstance`.
@@ -204,7 +203,7 @@ cdef class Task(OwnedTask):
                 if pause == AGAIN:
                     wl_waker_wake_by_ref(&waker)
             finally:
-                runner.budget.enforced = False
+                runner.budget.enforced = runner.budget.no_shortcuts = False
                 if watcher:
                     (<Observer>watcher).step_ended(self)
                 if PyContext_Exit(self.context) < 0:
@@ -234,10 +233,12 @@ cdef class Task(OwnedTask):
         while True:
             if self.wait != NOTHING:
                 self.set_waiter(NOTHING, None)
-            if error is None:
-                status = PyIter_Send(self.coroutine, None, &out)
-            else:
-                status = throw_into(self.coroutine, error, &out)
+            # CPython does not guard a coroutine that was spawned twice against two threads.
+            with cython.critical_section(self.coroutine):
+                if error is None:
+                    status = PyIter_Send(self.coroutine, None, &out)
+                else:
+                    status = throw_into(self.coroutine, error, &out)
             if status == PYGEN_ERROR:
                 self.fail(take_error())
                 return FINISHED
@@ -249,17 +250,15 @@ cdef class Task(OwnedTask):
                 return AGAIN
             if type(yielded) is not Awaiter:
                 return FOR_ASYNCIO if self.block_on(yielded, runner) else AGAIN
+            if runner.on_worker and is_join_of(<Awaiter>yielded, self):
+                self.set_waiter(MISTAKE, RuntimeError(f"Task cannot await on itself: {self!r}"))
+                return AGAIN
             self.set_waiter(LEAF, yielded)
             if self.must_cancel or runner.budget.left <= 0:
                 return AGAIN
             runner.budget.left -= 1
             if not self.poll_leaf(<Awaiter>yielded):
                 return FOR_WAKER
-
-    cdef void set_waiter(self, Wait wait, waiter) noexcept:
-        with cython.critical_section(self):
-            self.wait = wait
-            self.waiter = waiter
 
     cdef bint poll_leaf(self, Awaiter awaiter) except -1:
         # The waker is only lent, so a poll that does not keep it costs no atomic operation.
@@ -299,15 +298,6 @@ cdef class Task(OwnedTask):
             return False
         return True
 
-    cdef int unblock(self) except -1:
-        if self.host.debug:
-            self.host.check_thread()
-        with cython.critical_section(self):
-            if self.wait == BLOCKED:
-                self.wait = UNBLOCKED
-                self.wake()
-        return 0
-
     cdef object waiter_error(self):
         if self.wait == MISTAKE:
             return self.waiter
@@ -320,105 +310,29 @@ cdef class Task(OwnedTask):
             return error
         return None
 
-    # Finishing.
+    # Finishing. The outcome comes first: whoever finds a host with no tasks expects them done.
 
     cdef int finish(self, result) except -1:
-        self.retire()
-        # asyncio drops the result of a task that cancelled itself in its last step. But that of
-        # a worker's task, or of a bare future, may be a message which nothing else holds.
-        if self.must_cancel and not self.host.on_worker and type(self.coroutine) is not Awaiter:
-            self.must_cancel = False
-            return self.settle(CANCELLED, cancellation(None, self._cancel_message))
-        return self.settle(SUCCEEDED, result)
+        try:
+            # asyncio drops the result of a task that cancelled itself in its last step. But that
+            # of a worker's task, or of a bare future, may be a message which nothing else holds.
+            if self.must_cancel and not self.host.on_worker and type(self.coroutine) is not Awaiter:
+                self.must_cancel = False
+                return self.settle(CANCELLED, cancellation(None, self._cancel_message))
+            return self.settle(SUCCEEDED, result)
+        finally:
+            self.retire()
 
     cdef int fail(self, error) except -1:
-        self.retire()
-        if isinstance(error, CancelledError):
-            return self.settle(CANCELLED, cancellation(error, None))
-        self.settle(RAISED, raised(error))
+        try:
+            if isinstance(error, CancelledError):
+                return self.settle(CANCELLED, cancellation(error, None))
+            self.settle(RAISED, raised(error))
+        finally:
+            self.retire()
         if isinstance(error, (KeyboardInterrupt, SystemExit)):
             raise error
         return 0
-
-    # Cancelling.
-
-    def cancel(self, msg=None):
-        """Have CancelledError raised at the task's `await`. False if it is done already.
-
-        Any thread may call this.
-        """
-        self.check_bound()
-        cdef Task task = self
-        cdef Task landmark = self
-        cdef size_t hops = 0
-        self.unretrieved = False
-        if self.state != UNSETTLED:
-            return False
-        # The request goes down the chain of tasks that await each other, which may be long.
-        while True:
-            if belongs_elsewhere(task):
-                call_soon(task.host, task.cancel, (msg,), None)
-                return True
-            with cython.critical_section(task):
-                task.cancel_requests += 1
-            awaited = task.awaited()
-            if type(awaited) is not Task or (<Task>awaited).state != UNSETTLED:
-                if awaited is None or not awaited.cancel(msg=msg):
-                    task.interrupt(msg)
-                return True
-            if awaited is landmark:  # They await each other in a ring, so break it here.
-                landmark.unlisten([task])
-                task.interrupt(msg)
-                task.unblock()
-                return True
-            task = <Task>awaited
-            hops += 1
-            if hops & (hops - 1) == 0:
-                landmark = task
-
-    cdef object awaited(self):
-        """The asyncio future or task that a cancellation should go to, or None."""
-        with cython.critical_section(self):
-            wait, waiter = self.wait, self.waiter
-        if wait == LEAF:
-            return (<Awaiter>waiter).future.cancels_through()
-        return waiter if wait == BLOCKED or wait == UNBLOCKED else None
-
-    cdef int interrupt(self, message) except -1:
-        with cython.critical_section(self):
-            if self.state != UNSETTLED:
-                return 0
-            self.outcome = message
-            self.must_cancel = True
-            # In any other state a task of the loop is running or about to, and will see the flag.
-            if self.wait == LEAF or self.host.on_worker:
-                self.wake()
-        return 0
-
-    cdef bint pass_cancellation_on(self) except -1:
-        """Hand a pending request to what the task awaits, and say whether that took it."""
-        awaited = self.awaited()
-        if awaited is None or not awaited.cancel(msg=self._cancel_message):
-            return False
-        self.must_cancel = False
-        return True
-
-    cdef object take_cancellation(self, error):
-        self.must_cancel = False
-        return error if isinstance(error, CancelledError) else self.cancelled_error()
-
-    def cancelling(self):
-        """How many requests to cancel it have not been taken back."""
-        return self.cancel_requests
-
-    def uncancel(self):
-        """Take back one request to cancel it, and return how many are left."""
-        with cython.critical_section(self):
-            if self.cancel_requests > 0:
-                self.cancel_requests -= 1
-                if not self.cancel_requests and PY_VERSION_HEX >= 0x030D0000:
-                    self.must_cancel = False
-            return self.cancel_requests
 
     # The rest of asyncio.Task.
 
@@ -474,15 +388,6 @@ cdef class Task(OwnedTask):
         return self.get_coro()
 
     @property
-    def _must_cancel(self):
-        return <bint>self.must_cancel
-
-    @property
-    def _fut_waiter(self):
-        with cython.critical_section(self):
-            return None if self.wait == MISTAKE else self.waiter
-
-    @property
     def _log_destroy_pending(self):
         return <bint>self.log_destroy_pending
 
@@ -516,10 +421,8 @@ cdef class Wakeup:
         return "Task.task_wakeup"
 
 
-cdef bint belongs_elsewhere(Task task) except -1:
-    """Whether it is a loop's task, and that loop is running on another thread."""
-    cdef Host host = task.host
-    return not host.on_worker and this_thread().host != <void*>host and host.loop.is_running()
+cdef inline bint is_join_of(Awaiter awaiter, Task task) except -1:
+    return type(awaiter.future) is Join and (<Join>awaiter.future).promise is task
 
 
 cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
