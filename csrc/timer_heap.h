@@ -1,11 +1,13 @@
 /* Timers by deadline: a four-way min-heap whose members know their place in it.
  *
- * So a cancelled timer leaves at once, in O(log n), and equal deadlines keep their order.
- * Not thread-safe.
+ * So a cancelled timer leaves at once, in O(log n), and equal deadlines keep their order. A new
+ * timer waits at the end until someone asks for the earliest, so a timeout that is set and cancelled
+ * within one turn costs O(1). Not thread-safe.
  */
 #ifndef WL_TIMER_HEAP_H
 #define WL_TIMER_HEAP_H
 
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <time.h>
@@ -28,6 +30,7 @@ typedef struct wl_heap_slot {
 typedef struct wl_heap {
     wl_heap_slot *slots;
     size_t count, capacity;
+    size_t ordered; /* The slots before this one form the heap. */
     uint64_t pushed;
 } wl_heap;
 
@@ -51,9 +54,10 @@ static inline void wl_heap_settle(wl_heap *heap, size_t index, wl_heap_slot slot
         wl_heap_put(heap, index, heap->slots[parent]);
         index = parent;
     }
-    for (size_t first; (first = index * WL_HEAP_WAYS + 1) < heap->count;) {
+    for (size_t first; (first = index * WL_HEAP_WAYS + 1) < heap->ordered;) {
         size_t least = first;
-        for (size_t child = first + 1; child < first + WL_HEAP_WAYS && child < heap->count; child++)
+        size_t end = first + WL_HEAP_WAYS < heap->ordered ? first + WL_HEAP_WAYS : heap->ordered;
+        for (size_t child = first + 1; child < end; child++)
             if (wl_heap_before(heap->slots[child], heap->slots[least])) least = child;
         if (!wl_heap_before(heap->slots[least], slot)) break;
         wl_heap_put(heap, index, heap->slots[least]);
@@ -76,16 +80,30 @@ static inline bool wl_heap_push(wl_heap *heap, wl_timer *timer, double deadline)
         !wl_heap_resize(heap, heap->capacity ? heap->capacity * 2 : WL_HEAP_SMALLEST))
         return false;
     timer->order = heap->pushed++;
-    wl_heap_settle(heap, heap->count++, (wl_heap_slot){deadline, timer});
+    wl_heap_put(heap, heap->count++, (wl_heap_slot){deadline, timer});
     return true;
 }
 
 static inline void wl_heap_remove(wl_heap *heap, wl_timer *timer) {
     size_t index = timer->place - 1;
     timer->place = 0;
-    if (index != --heap->count) wl_heap_settle(heap, index, heap->slots[heap->count]);
+    if (index < heap->ordered) {
+        size_t last = --heap->ordered;
+        if (index != last) wl_heap_settle(heap, index, heap->slots[last]);
+        index = last;
+    }
+    if (index != --heap->count) wl_heap_put(heap, index, heap->slots[heap->count]);
     if (heap->capacity > WL_HEAP_SMALLEST && heap->count < heap->capacity / 8)
         wl_heap_resize(heap, heap->capacity / 2);
+}
+
+/* The earliest deadline, whose timer is then in the first slot. Infinity if there is none. */
+static inline double wl_heap_earliest(wl_heap *heap) {
+    while (heap->ordered < heap->count) {
+        size_t index = heap->ordered++;
+        wl_heap_settle(heap, index, heap->slots[index]);
+    }
+    return heap->count ? heap->slots[0].deadline : INFINITY;
 }
 
 /* The same clock as Python's time.monotonic(), rounded in the same way. */

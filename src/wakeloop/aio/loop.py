@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 from wakeloop.aio.sockets import SocketLoop
-from wakeloop.core.asyncio_private import StockLoop
+from wakeloop.core import fast_calls  # noqa: F401 (it speeds up LoopCore)
+from wakeloop.core.asyncio_private import STOCK_LOOP_ATTRIBUTES, StockLoop
 from wakeloop.core.loop import LoopCore
 
 T = TypeVar("T")
@@ -45,6 +46,9 @@ class RefusesNesting(type):
 
 class EventLoop(SocketLoop, metaclass=RefusesNesting):
     """The executor as an `asyncio.AbstractEventLoop`."""
+
+    # While an object's __dict__ is unused, the interpreter finds its methods twice as fast.
+    __slots__ = ("_pool_lock", "_streams", "_ticked", "_ticking", *STOCK_LOOP_ATTRIBUTES)
 
     _ssock: socket.socket
     _default_executor: concurrent.futures.Executor | None

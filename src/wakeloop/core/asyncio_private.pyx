@@ -61,6 +61,14 @@ StockLoop = find_class(
     _sendfile_native _ssock _start_serving _stopping _task_factory _transports _write_to_self
     """,
 )
+# What it sets on itself. A name that is missing here, or that has gone, costs only speed.
+STOCK_LOOP_ATTRIBUTES = """
+    _asyncgens _asyncgens_shutdown_called _clock_resolution _closed
+    _coroutine_origin_tracking_enabled _coroutine_origin_tracking_saved_depth _csock _current_handle
+    _default_executor _exception_handler _executor_shutdown_called _internal_fds _old_agen_hooks
+    _ready _scheduled _selector _signal_handlers _ssock _thread_id _timer_cancelled_count
+    _transports _unix_server_sockets _watcher slow_callback_duration
+""".split()
 require_parameters(StockLoop, "_make_datagram_transport", 6)
 require_parameters(StockLoop, "_make_socket_transport", 6)
 require_parameters(StockLoop, "_start_serving", 8)

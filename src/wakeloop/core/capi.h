@@ -10,6 +10,12 @@
 #define WL_FREE_THREADED 0
 #endif
 
+/* The empty asm keeps gcc from deleting a function that does nothing but prefetch. */
+static inline void wl_prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 /* Taking the GIL once this is true would end or hang the calling thread. */
 static inline int wl_python_is_ending(void) {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -93,8 +99,12 @@ static inline int wl_call_builtin(PyObject *function, PyObject *first, PyObject 
     return result ? 0 : -1;
 }
 
-/* Put `method` on a type that is already made. It takes its arguments as vectorcall does. */
-static inline int wl_install_method(PyObject *type, PyMethodDef *method) {
+/* Give a type's method `old` another body, which takes its arguments as vectorcall does. */
+static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction body) {
+    PyMethodDef *method = PyMem_RawMalloc(sizeof *method); /* It lives as long as the type. */
+    if (!method) return PyErr_NoMemory(), -1;
+    *method = *((PyMethodDescrObject *)old)->d_method;
+    method->ml_meth = body;
     method->ml_flags = METH_FASTCALL | METH_KEYWORDS;
     PyObject *descriptor = PyDescr_NewMethod((PyTypeObject *)type, method);
     if (!descriptor) return -1;

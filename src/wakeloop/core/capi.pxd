@@ -13,11 +13,6 @@ cdef extern from "Python.h":
 
     ctypedef void* PyCFunction
 
-    ctypedef struct PyMethodDef:
-        const char* ml_name
-        PyCFunction ml_meth
-        const char* ml_doc
-
     PySendResult PyIter_Send(object iterator, object value, PyObject** out)
     bint PyCoro_CheckExact(object candidate)
 
@@ -48,11 +43,11 @@ cdef extern from "capi.h":
     PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
     int call_builtin "wl_call_builtin" (object function, object first, PyObject* second) except -1
-    int install_method "wl_install_method" (object cls, PyMethodDef* method) except -1
+    int install_method "wl_install_method" (object cls, object old, PyCFunction body) except -1
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
 
-    void prefetch "__builtin_prefetch" (const void* address)
+    void prefetch "wl_prefetch" (const void* address)
 
     # Take over a reference that C code owns.
     object steal "(PyObject*)" (void* reference)

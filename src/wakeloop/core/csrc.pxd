@@ -124,6 +124,7 @@ cdef extern from "timer_heap.h" nogil:
 
     bint wl_heap_push(wl_heap* heap, wl_timer* timer, double deadline)
     void wl_heap_remove(wl_heap* heap, wl_timer* timer)
+    double wl_heap_earliest(wl_heap* heap)
     double wl_monotonic()
 
 

@@ -249,7 +249,7 @@ cdef class Awaiter:
         elif self.stage == WAITING:
             self.poll_for_stock_task()
         elif self.stage == SPENT:
-            raise RuntimeError(f"this await of {self.future!r} is already over")
+            raise RuntimeError("this await is already over: a future is good for only one")
 
         if self.stage == WAITING:
             self._asyncio_future_blocking = True
@@ -260,6 +260,8 @@ cdef class Awaiter:
         if failed:
             set_error(outcome)
             return PYGEN_ERROR
+        if self.bridge is None:
+            keep_as_spare(self)
         return hand_over(outcome, out, PYGEN_RETURN)
 
     cdef int poll_for_stock_task(self) except -1:
@@ -379,15 +381,15 @@ cdef PySendResult send_to_awaiter(
 install_send(Awaiter, <sendfunc>send_to_awaiter)
 
 
-# An awaiter that never had to yield is as good as new, once its coroutine has let go of it.
+# A spent awaiter is as good as new, once its coroutine has let go of it.
 cdef Awaiter spare_awaiter = None
 
 
 cdef inline void keep_as_spare(Awaiter awaiter) noexcept:
     global spare_awaiter
     if not FREE_THREADED:
-        awaiter.future = None
         spare_awaiter = awaiter
+        awaiter.future = None
 
 
 cdef Awaiter awaiter_for(Future future):

@@ -7,19 +7,23 @@ from libc.math cimport INFINITY, isnan
 
 from wakeloop.core.capi cimport (
     PY_VECTORCALL_ARGUMENTS_OFFSET,
-    PyContext_CopyCurrent,
     PyContext_Enter,
     PyContext_Exit,
     PyObject_Vectorcall,
     PySequence_Fast_ITEMS,
     take_error,
 )
+from wakeloop.core.contexts cimport UNMADE, capture_context, make_context
 from wakeloop.core.host cimport Host
-from wakeloop.core.scheduler cimport Runnable
+from wakeloop.core.scheduler cimport Runnable, reveal
 
 import asyncio
 
 from wakeloop.core.asyncio_private import caller_stack, format_callback
+
+
+cdef extern from "contexts.h":
+    void wl_unmake_context_of(Handle owner)
 
 
 cdef extern from "Python.h":
@@ -31,17 +35,22 @@ cdef extern from "Python.h":
 cdef class Handle(Runnable):
     """A callback that the loop will run, unless it is cancelled."""
 
-    cdef int prepare(self, Host host, callback, tuple args, context) except -1:
+    cdef int prepare(
+        self, Host host, callback, PyObject** args, Py_ssize_t count, context
+    ) except -1:
+        cdef Py_ssize_t index
         self.host = host
         self._callback = callback
-        self.count = len(args)
-        if self.count:
-            self.first = args if self.count > 2 else args[0]
-        if self.count == 2:
-            self.second = args[1]
-        self._context = PyContext_CopyCurrent() if context is None else context
+        self.count = count
+        if count > 2:
+            self.first = tuple([<object>args[index] for index in range(count)])
+        elif count:
+            self.first = <object>args[0]
+            if count == 2:
+                self.second = <object>args[1]
+        self.context = capture_context() if context is None else context
         if host.debug:
-            self._source_traceback = caller_stack()
+            self.debug_notes = [caller_stack(), None]
         return 0
 
     cdef int run(self) except -1:
@@ -53,7 +62,10 @@ cdef class Handle(Runnable):
             callback, first, second = self._callback, self.first, self.second
         args[1], args[2] = <PyObject*>first, <PyObject*>second
         error = None
-        if PyContext_Enter(self._context) < 0:
+        cdef bint was_unmade = <PyObject*>self.context == UNMADE
+        if was_unmade:
+            self.context = make_context()
+        if PyContext_Enter(self.context) < 0:
             error = take_error()
         else:
             if self.count > 2:
@@ -66,8 +78,10 @@ cdef class Handle(Runnable):
                 )
             if not result:
                 error = take_error()
-            if PyContext_Exit(self._context) < 0:
+            if PyContext_Exit(self.context) < 0:
                 error = take_error()
+            elif was_unmade:
+                wl_unmake_context_of(self)
             Py_XDECREF(result)
         if error is not None:
             self.report(error, callback, as_tuple(self.count, first, second))
@@ -76,6 +90,7 @@ cdef class Handle(Runnable):
     cdef int report(self, error, callback, tuple args) except -1:
         if isinstance(error, (SystemExit, KeyboardInterrupt)):
             raise error
+        reveal(<void*>self)
         details = {
             "message": f"Exception in callback {format_callback(callback, args, self.host.debug)}",
             "exception": error,
@@ -90,15 +105,25 @@ cdef class Handle(Runnable):
         with cython.critical_section(self):
             if not self._cancelled:
                 self._cancelled = True
-                if self.host.debug:
-                    self.last_repr = repr(self)
+                if self.debug_notes is not None:
+                    self.debug_notes[1] = repr(self)
                 self._callback = self.first = self.second = None
 
     def cancelled(self):
         return self._cancelled
 
     def get_context(self):
-        return self._context
+        if <PyObject*>self.context == UNMADE:
+            self.context = make_context()
+        return self.context
+
+    @property
+    def _context(self):
+        return self.get_context()
+
+    @property
+    def _source_traceback(self):
+        return None if self.debug_notes is None else self.debug_notes[0]
 
     @property
     def _args(self):
@@ -111,9 +136,9 @@ cdef class Handle(Runnable):
 
     def __repr__(self):
         with cython.critical_section(self):
-            last_repr, callback = self.last_repr, self._callback
-        if last_repr is not None:
-            return last_repr
+            callback = self._callback
+        if self.debug_notes is not None and self.debug_notes[1] is not None:
+            return self.debug_notes[1]
         parts = [type(self).__name__]
         if self._cancelled:
             parts.append("cancelled")
@@ -174,25 +199,38 @@ cdef tuple contents(handle):
     return handle._when, handle._callback, handle._args, handle._cancelled
 
 
+cdef Handle queue_callback(Host host, callback, PyObject** args, Py_ssize_t count, context):
+    """Queue a callback, from any thread."""
+    cdef Handle handle = Handle.__new__(Handle)
+    handle.prepare(host, callback, args, count, context)
+    if not host.scheduler.push(handle):
+        raise RuntimeError("Event loop is closed")
+    host.scheduler.hide(handle)
+    return handle
+
+
+cdef TimerHandle set_timer(
+    Host host, double when, callback, PyObject** args, Py_ssize_t count, context
+):
+    cdef TimerHandle handle = TimerHandle.__new__(TimerHandle)
+    handle.prepare(host, callback, args, count, context)
+    handle._when = when
+    # NaN would break the heap's order. asyncio runs such a timer at once.
+    host.timers.run_at(&handle.timer, -INFINITY if isnan(when) else when, handle)
+    return handle
+
+
+# The same, for arguments in a tuple.
+
 cdef Handle new_handle(Host host, callback, tuple args, context):
     cdef Handle handle = Handle.__new__(Handle)
-    handle.prepare(host, callback, args, context)
+    handle.prepare(host, callback, PySequence_Fast_ITEMS(args), len(args), context)
     return handle
 
 
 cdef Handle call_soon(Host host, callback, tuple args, context):
-    """Queue a callback, from any thread."""
-    cdef Handle handle = new_handle(host, callback, args, context)
-    if not host.scheduler.push(handle):
-        raise RuntimeError("Event loop is closed")
-    return handle
+    return queue_callback(host, callback, PySequence_Fast_ITEMS(args), len(args), context)
 
 
-cdef TimerHandle call_at(Host host, when, callback, tuple args, context):
-    cdef double deadline = when
-    cdef TimerHandle handle = TimerHandle.__new__(TimerHandle)
-    handle.prepare(host, callback, args, context)
-    handle._when = when
-    # NaN would break the heap's order. asyncio runs such a timer at once.
-    host.timers.run_at(&handle.timer, -INFINITY if isnan(deadline) else deadline, handle)
-    return handle
+cdef TimerHandle call_at(Host host, double when, callback, tuple args, context):
+    return set_timer(host, when, callback, PySequence_Fast_ITEMS(args), len(args), context)

@@ -1,30 +1,7 @@
-cimport cython
-
 from wakeloop.core.handle cimport Handle
 from wakeloop.core.reactor cimport Direction
 from wakeloop.core.scheduler cimport Runnable
-from wakeloop.core.task_host cimport TaskHost
-
-
-@cython.final
-cdef class LoopHost(TaskHost):
-    cdef TaskHost workers  # Where `spawn` goes, or None for here.
-    cdef object shuffle
-    cdef Py_ssize_t jobs_out
-    cdef list children  # Under a virtual clock, the transports of child processes.
-    cdef double last_jump  # The real time of the last jump or new child, while there are any.
-    cdef bint is_running
-    cdef bint stopping
-    cdef unsigned turns
-
-    cdef int begin_turn(self, bint may_sleep) except -1
-    cdef int sleep(self) except -1
-    cdef bint jump_clock(self) except -1
-    cdef double seconds_to_jump(self) except -1
-    cdef int run(self) except -1
-    cdef bint run_one(self) except -1
-    cdef bint tick(self) except -1
-    cdef int close(self) except -1
+from wakeloop.core.turn cimport LoopHost
 
 
 cdef class LoopCore:

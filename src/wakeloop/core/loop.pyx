@@ -1,185 +1,22 @@
-"""The executor's turn, and the event loop's hot methods on top of it.
-
-A turn is asyncio's: look for I/O, add the timers that are due, then run what is queued at that
-moment. `wakeloop.aio` makes a whole event loop of `LoopCore`.
-"""
+"""The event loop's hot methods. `wakeloop.aio` makes a whole loop of them."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-from libc.math cimport INFINITY
 
-from wakeloop.core.capi cimport FREE_THREADED, PyCFunction, PyMethodDef, call_vector, install_method
-from wakeloop.core.csrc cimport (
-    wl_entry,
-    wl_monotonic,
-    wl_queue,
-    wl_queue_begin_batch,
-    wl_queue_fall_asleep,
-    wl_queue_next_in_batch,
-    wl_queue_set_running,
-    wl_queue_wake_up,
-)
-from wakeloop.core.handle cimport Handle, call_at, call_soon, new_handle
-from wakeloop.core.host cimport let_python_run
-from wakeloop.core.poller cimport Poller, new_poller
+from wakeloop.core.csrc cimport wl_monotonic
+from wakeloop.core.handle cimport Handle, TimerHandle, call_at, call_soon, new_handle
 from wakeloop.core.promise cimport Promise
-from wakeloop.core.reactor cimport READ, WRITE, Direction, Watch, new_reactor
-from wakeloop.core.scheduler cimport Runnable, fork_count, new_scheduler
+from wakeloop.core.reactor cimport READ, WRITE, Direction, Watch
+from wakeloop.core.scheduler cimport Runnable
 from wakeloop.core.spawn cimport spawn_on
-from wakeloop.core.task cimport Task, Wakeup, start_task
+from wakeloop.core.task cimport Task, Wakeup
 from wakeloop.core.task_host cimport TaskHost
-from wakeloop.core.timers cimport new_timers
+from wakeloop.core.turn cimport LoopHost
 
 import asyncio
 import inspect
-import logging
 import weakref
 
-cdef enum:
-    # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
-    TURNS_BETWEEN_BREATHS = 64
-
 every_loop = weakref.WeakSet()
-
-cdef object logger = logging.getLogger("asyncio")
-
-
-@cython.final
-cdef class LoopHost(TaskHost):
-    """The host of the thread that runs the event loop."""
-
-    def __cinit__(self):
-        cdef Poller poller = new_poller()
-        self.scheduler = new_scheduler(poller.bell, poller)
-        self.timers = new_timers(poller, self.scheduler)
-        self.reactor = new_reactor(poller, self.scheduler)
-        self.home = &self.scheduler.queue.home
-        self.forks = fork_count()
-        self.children = []
-
-    def __del__(self):
-        # C structures point into the tasks and timers, so this must come before any is freed.
-        if self.home:
-            self.close()
-
-    cdef TaskHost spawn_host(self):
-        return self if self.workers is None else self.workers
-
-    cdef int begin_turn(self, bint may_sleep) except -1:
-        cdef int events = 0
-        self.check_usable()
-        self.turns += 1
-        if self.turns % TURNS_BETWEEN_BREATHS == 0:
-            let_python_run()
-        PyErr_CheckSignals()
-        if may_sleep and not self.scheduler.has_entries():
-            events = self.sleep()
-        elif self.reactor.watched:
-            events = self.reactor.wait(0)
-        if events or self.reactor.watched:
-            self.reactor.dispatch(events)
-        self.timers.fire_due()
-        wl_queue_begin_batch(self.scheduler.queue)
-        if self.shuffle is not None:
-            self.scheduler.shuffle_tasks(self.shuffle)
-        return 0
-
-    cdef int sleep(self) except -1:
-        """Wait for I/O, a timer or a wake. Returns the number of I/O events."""
-        cdef wl_queue* queue = self.scheduler.queue
-        cdef int events
-        if FREE_THREADED:  # What other threads have dropped may be a task's last waker.
-            let_python_run()
-        if self.timers.is_virtual:
-            events = self.reactor.wait(0)
-            if events or self.jump_clock():
-                return events
-        cdef double seconds = self.timers.begin_sleep()
-        if self.children and not self.jobs_out:
-            seconds = min(seconds, self.seconds_to_jump())
-        cdef bint asleep = seconds > 0 and not self.stopping and wl_queue_fall_asleep(queue)
-        try:
-            return self.reactor.wait(seconds if asleep else 0)
-        finally:
-            if asleep:
-                wl_queue_wake_up(queue)
-            self.timers.end_sleep()
-
-    cdef bint jump_clock(self) except -1:
-        cdef double deadline = self.timers.next_deadline()
-        if self.jobs_out or deadline == INFINITY or self.scheduler.has_entries():
-            return False
-        if self.children:
-            self.children = [child for child in self.children if child.get_returncode() is None]
-            if self.children and self.seconds_to_jump() > 0:
-                return False
-            self.last_jump = wl_monotonic()
-        self.timers.virtual_now = max(self.timers.virtual_now, deadline)
-        return True
-
-    cdef double seconds_to_jump(self) except -1:
-        """While a child process runs, a jump waits for as much real time as it will skip.
-
-        To stand still would hang a program that sleeps, or times out, and then kills its child.
-        """
-        cdef double skipped = self.timers.next_deadline() - self.timers.virtual_now
-        return max(0.0, self.last_jump + skipped - wl_monotonic())
-
-    cdef int run(self) except -1:
-        while True:
-            self.begin_turn(not self.stopping)
-            self.batch = NULL if self.debug else self.scheduler.queue
-            if self.batch:
-                self.scheduler.run_batch(<void*>self)
-            else:
-                while self.scheduler.queue.batch_end:
-                    self.run_one()
-            if self.stopping:
-                return 0
-
-    cdef bint run_one(self) except -1:
-        """Run the batch's next entry, timing it in debug mode. True if it polled a task."""
-        cdef wl_entry* entry = wl_queue_next_in_batch(self.scheduler.queue)
-        cdef bint is_task = entry.kind.is_task
-        if not self.debug:
-            entry.kind.run(entry, <void*>self)
-            return is_task
-        culprit = <object>entry.owner
-        cdef double start = wl_monotonic()
-        self.loop._current_handle = culprit if isinstance(culprit, Handle) else None
-        try:
-            entry.kind.run(entry, <void*>self)
-        finally:
-            self.loop._current_handle = None
-        cdef double seconds = wl_monotonic() - start
-        if seconds >= self.loop.slow_callback_duration:
-            stepped = getattr(getattr(culprit, "_callback", None), "__self__", None)
-            culprit = stepped if isinstance(stepped, asyncio.Task) else culprit
-            logger.warning("Executing %s took %.3f seconds", repr(culprit), seconds)
-        return is_task
-
-    cdef bint tick(self) except -1:
-        """Run the queue up to and including its first task, without ever sleeping."""
-        cdef bint turned = False
-        self.batch = NULL
-        while True:
-            if not self.scheduler.queue.batch_end:
-                self.begin_turn(False)
-                turned = True
-            if self.timers.is_virtual and self.jump_clock():
-                self.begin_turn(False)
-            while self.scheduler.queue.batch_end:
-                if self.run_one():
-                    return True
-            if turned and not self.scheduler.has_task():
-                return False
-
-    cdef int close(self) except -1:
-        self.abandon_tasks()
-        self.scheduler.close()
-        self.timers.close()
-        return self.reactor.close()
 
 
 cdef class LoopCore:
@@ -201,13 +38,13 @@ cdef class LoopCore:
                 raise RuntimeError("This event loop is already running")
             host.is_running = True
         cdef void* outer = host.enter()
-        wl_queue_set_running(host.scheduler.queue, True)
+        host.scheduler.set_running(True)
         try:
             if only_one_task:
                 return host.tick()
             host.run()
         finally:
-            wl_queue_set_running(host.scheduler.queue, False)
+            host.scheduler.set_running(False)
             try:
                 host.clear_current_task()
             finally:
@@ -319,7 +156,7 @@ cdef class LoopCore:
             return call_at(self._host, when, callback, args, context)
         delay = when - self.time()
         timer = call_at(self._host, self._host.timers.now() + delay, callback, args, context)
-        timer._when = when
+        (<TimerHandle>timer)._when = when
         return timer
 
     def create_future(self):
@@ -327,7 +164,7 @@ cdef class LoopCore:
         promise.bind(self._host)
         return promise
 
-    def _create_task(self, coro, **options):
+    def create_task(self, coro, **options):
         if self._task_factory is not None:
             # What a factory is passed differs with each Python, so leave that to asyncio.
             return asyncio.BaseEventLoop.create_task(self, coro, **options)
@@ -373,34 +210,6 @@ cdef class LoopCore:
         if self.files:
             self.files.pop((fd, <int>direction), None)
         return removed
-
-
-cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
-    """`loop.create_task`, unpacked by hand: Cython's **options makes a dictionary each time."""
-    cdef Py_ssize_t index
-    cdef bint eager = False
-    cdef bint usual = count == 1 and loop._task_factory is None and not loop._host.debug
-    name = context = None
-    if usual and keywords:
-        for index, keyword in enumerate(<tuple>keywords):
-            if <str>keyword == "name":
-                name = <object>args[1 + index]
-            elif <str>keyword == "context":
-                context = <object>args[1 + index]
-            elif <str>keyword == "eager_start":
-                eager = <object>args[1 + index]
-            else:
-                usual = False
-    if not usual:
-        return call_vector(loop._create_task, args, count, keywords)
-    return start_task(loop._host, <object>args[0], name, context, eager)
-
-
-cdef PyMethodDef CREATE_TASK
-CREATE_TASK.ml_name = "create_task"
-CREATE_TASK.ml_meth = <PyCFunction>create_task
-CREATE_TASK.ml_doc = "create_task($self, coro, **options)\n--\n\nStart a task that runs `coro`."
-install_method(LoopCore, &CREATE_TASK)
 
 
 cpdef int descriptor_of(file) except? -1:

@@ -14,7 +14,6 @@ from wakeloop.core.capi cimport (
     PYGEN_ERROR,
     PYGEN_NEXT,
     PYGEN_RETURN,
-    PyContext_CopyCurrent,
     PyObject_GenericGetDict,
     PySendResult,
     install_dict,
@@ -23,9 +22,10 @@ from wakeloop.core.capi cimport (
     set_error,
     steal,
 )
+from wakeloop.core.contexts cimport capture_context, made
 from wakeloop.core.csrc cimport wl_waker_wake_by_ref
 from wakeloop.core.future cimport exception_to_throw
-from wakeloop.core.handle cimport call_soon
+from wakeloop.core.handle cimport queue_callback
 from wakeloop.core.host cimport Host
 
 import asyncio
@@ -158,10 +158,11 @@ cdef class Promise:
         return True
 
     cdef int notify(self, listener, context) except -1:
+        cdef PyObject* argument = <PyObject*>self
         if context is not None:
             if self.host.debug:
                 self.host.check_thread()
-            call_soon(self.host, listener, (self,), context)
+            queue_callback(self.host, listener, &argument, 1, context)
         elif isinstance(listener, Promise):
             (<Promise>listener).unblock()
         elif (<Ticket>listener).waker is not None:
@@ -266,7 +267,7 @@ cdef class Promise:
     def add_done_callback(self, fn, /, *, context=None):
         self.check_bound()
         if context is None:
-            context = PyContext_CopyCurrent()
+            context = capture_context()
         if not self.listen(fn, context):
             self.notify(fn, context)
 
@@ -418,7 +419,7 @@ cdef class Promise:
         callbacks = [
             (listener._wakeup, listener.get_context())
             if context is None and isinstance(listener, Promise)
-            else (listener, context)
+            else (listener, made(context))
             for listener, context in self.listeners()
             if type(listener) is not Ticket
         ]

@@ -44,8 +44,11 @@ cdef class Scheduler:
     cdef wl_queue* queue
     cdef object owner
     cdef unsigned forks
+    cdef bint is_running
 
     cdef bint push(self, Runnable runnable) noexcept
+    cdef void hide(self, Runnable queued) noexcept
+    cdef void set_running(self, bint running) noexcept
     cdef int run_batch(self, void* runner) except -1
     cdef bint has_entries(self) noexcept
     cdef bint has_task(self) noexcept
@@ -54,3 +57,4 @@ cdef class Scheduler:
 
 
 cdef Scheduler new_scheduler(int bell, object owner)
+cdef void reveal(void* runnable) noexcept

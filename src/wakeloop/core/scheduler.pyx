@@ -7,9 +7,9 @@ for the thread that runs the loop.
 
 cimport cython
 from cpython.object cimport PyObject, traverseproc, visitproc
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.ref cimport Py_DECREF, Py_INCREF, _Py_REFCNT
 
-from wakeloop.core.capi cimport install_traverse, steal
+from wakeloop.core.capi cimport FREE_THREADED, install_traverse, steal
 from wakeloop.core.csrc cimport (
     wl_cell_observe,
     wl_cell_observer,
@@ -25,12 +25,19 @@ from wakeloop.core.csrc cimport (
     wl_queue_next_in_batch,
     wl_queue_peek_inbox,
     wl_queue_push,
+    wl_queue_set_running,
     wl_queue_silence,
     wl_task_vtable,
     wl_waker_vtable,
 )
 
 import os
+
+
+cdef extern from "Python.h":
+    bint PyObject_GC_IsTracked(PyObject* instance)
+    void PyObject_GC_Track(void* instance)
+    void PyObject_GC_UnTrack(void* instance)
 
 
 cdef extern from *:
@@ -73,10 +80,21 @@ cdef class Runnable:
         return 0
 
 
+cdef void reveal(void* runnable) noexcept:
+    """Undo `Scheduler.hide`, for a runnable that may now be part of a garbage cycle."""
+    if not FREE_THREADED and not PyObject_GC_IsTracked(<PyObject*>runnable):
+        PyObject_GC_Track(runnable)
+
+
+cdef inline Runnable take_runnable(wl_entry* entry):
+    if _Py_REFCNT(<PyObject*>entry.owner) > 1:
+        reveal(entry.owner)
+    (<Runnable>entry.owner).queued = False
+    return <Runnable>steal(entry.owner)
+
+
 cdef int run_runnable(wl_entry* entry, void* runner) except -1:
-    cdef Runnable runnable = <Runnable>steal(entry.owner)
-    runnable.queued = False
-    return runnable.run()
+    return take_runnable(entry).run()
 
 
 cdef void discard_runnable(wl_entry* entry) noexcept:
@@ -94,8 +112,7 @@ cdef void observe_runnables(const RunnableObserver* observer) noexcept:
 
 cdef int run_observed(wl_entry* entry, void* runner) except -1:
     cdef const RunnableObserver* observer = runnable_observer
-    cdef Runnable runnable = <Runnable>steal(entry.owner)
-    runnable.queued = False
+    cdef Runnable runnable = take_runnable(entry)
     return observer.run(runnable) if observer else runnable.run()
 
 
@@ -121,6 +138,26 @@ cdef class Scheduler:
             return True
         discard_runnable(&runnable.entry)
         return False
+
+    cdef void hide(self, Runnable queued) noexcept:
+        """Spare the collector a runnable that cannot be garbage while its loop is running.
+
+        A burst of callbacks would else spend a quarter of its time being scanned.
+        """
+        if not FREE_THREADED and self.is_running:
+            PyObject_GC_UnTrack(<void*>queued)
+
+    cdef void set_running(self, bint running) noexcept:
+        cdef wl_entry* entry
+        self.is_running = running
+        if not running:
+            wl_queue_collect(self.queue)
+            entry = self.queue.local.head
+            while entry:
+                if not entry.kind.is_task:
+                    reveal(entry.owner)
+                entry = entry.next
+        wl_queue_set_running(self.queue, running)
 
     cdef int run_batch(self, void* runner) except -1:
         """The hot loop."""

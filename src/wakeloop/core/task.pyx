@@ -13,7 +13,6 @@ from wakeloop.core.capi cimport (
     PYGEN_ERROR,
     PYGEN_RETURN,
     PyContext_CheckExact,
-    PyContext_CopyCurrent,
     PyContext_Enter,
     PyContext_Exit,
     PyCoro_CheckExact,
@@ -24,6 +23,7 @@ from wakeloop.core.capi cimport (
     take_error,
     throw_into,
 )
+from wakeloop.core.contexts cimport UNMADE, capture_context, make_context
 from wakeloop.core.csrc cimport (
     WL_RUNNING,
     WL_SCHEDULED,
@@ -66,6 +66,14 @@ from asyncio import CancelledError
 from wakeloop.core.asyncio_private import loop_of, task_get_stack, task_print_stack, task_repr
 
 
+cdef extern from "contexts.h":
+    void wl_unmake_context_of(Task owner)
+
+
+cdef enum:
+    CACHE_LINE = 64
+    TASKS_THAT_FIT_IN_CACHE = 256
+
 cdef object StockTask = asyncio.Task
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
 
@@ -102,7 +110,7 @@ cdef int run_entry(wl_entry* entry, void* host) except -1:
     cdef wl_queue* batch = (<TaskHost>host).batch
     cdef bint task_is_next = batch and wl_queue_task_is_next(batch)
     cdef Task task
-    if task_is_next:
+    if task_is_next and (<TaskHost>host).unfinished > TASKS_THAT_FIT_IN_CACHE:
         warm_up(batch.local.head)
     if wl_cell_start(<wl_cell*>entry):
         task = <Task>entry.owner
@@ -122,14 +130,18 @@ cdef int run_entry(wl_entry* entry, void* host) except -1:
 @cython.nonecheck(False)
 cdef inline void warm_up(wl_entry* upcoming) noexcept:
     """With thousands of tasks, a step is mostly cache misses. Take them a step early."""
-    prefetch(<void*>(<Task>upcoming.owner).coroutine)
-    prefetch(<char*><void*>(<Task>upcoming.owner).coroutine + 64)
+    cdef char* coroutine = <char*><void*>(<Task>upcoming.owner).coroutine
+    cdef wl_entry* later = upcoming.next
+    prefetch(coroutine)
+    prefetch(coroutine + CACHE_LINE)
+    prefetch(coroutine + 2 * CACHE_LINE)
     prefetch(<void*>(<Task>upcoming.owner).context)
     prefetch(<void*>(<Task>upcoming.owner).waiter)
-    if upcoming.next:
-        prefetch(upcoming.next.owner)
-        prefetch(<char*>upcoming.next.owner + 128)
-        prefetch(upcoming.next.next)
+    if later:
+        prefetch(later.owner)
+        prefetch(<char*>later.owner + CACHE_LINE)
+        prefetch(<char*>later.owner + 2 * CACHE_LINE)
+        prefetch(later.next)
 
 
 cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
@@ -152,7 +164,7 @@ cdef class Task(WaitingTask):
             raise TypeError(f"a task's context must be a contextvars.Context, not {context!r}")
         self.bind(host)
         self.coroutine = coroutine
-        self.context = PyContext_CopyCurrent() if context is None else context
+        self.context = capture_context() if context is None else context
         if name is None:
             self.number = host.take_number()
         else:
@@ -189,8 +201,12 @@ cdef class Task(WaitingTask):
         cdef wl_waker waker = wl_waker(cell, TASK_VTABLE)
         cdef void* watcher = observer
         cdef bint lost = False
+        cdef bint was_unmade
         cdef Pause pause
         while True:
+            was_unmade = <PyObject*>self.context == UNMADE
+            if was_unmade:
+                self.context = make_context()
             if PyContext_Enter(self.context) < 0:
                 return self.fail(take_error())
             runner.budget[0] = Budget(FULL_BUDGET, True, watcher != NULL)
@@ -208,6 +224,8 @@ cdef class Task(WaitingTask):
                     (<Observer>watcher).step_ended(self)
                 if PyContext_Exit(self.context) < 0:
                     take_error()
+                elif was_unmade:
+                    wl_unmake_context_of(self)
             # Parking comes last: from then on another worker may be running this task.
             if pause == FINISHED or wl_cell_park(cell, pause == FOR_WAKER):
                 return 0
@@ -351,6 +369,8 @@ cdef class Task(WaitingTask):
             return self.coroutine
 
     def get_context(self):
+        if <PyObject*>self.context == UNMADE:
+            self.context = make_context()
         return self.context
 
     def get_name(self):

@@ -20,6 +20,7 @@ cdef class TaskHost(Host):
     cdef wl_home* home
     cdef OwnedTask newest
     cdef size_t adopted
+    cdef size_t unfinished
     cdef size_t briefly_listed
     cdef uint64_t next_number
     cdef uint64_t numbers_left

@@ -21,14 +21,15 @@ from wakeloop.core.csrc cimport (
 )
 from wakeloop.core.future cimport thread_budget
 from wakeloop.core.host cimport Host, require_host
-from wakeloop.core.promise cimport Promise
+from wakeloop.core.promise cimport CANCELLED, Promise, cancellation
 from wakeloop.core.scheduler cimport fork_count, task_vtable, this_thread
 
 
 cdef extern from *:
     """
     static _Atomic uint64_t wl_task_numbers = 1;
-    #define wl_take_task_numbers(count) atomic_fetch_add(&wl_task_numbers, count)
+    #define wl_take_task_numbers(count) \
+        atomic_fetch_add_explicit(&wl_task_numbers, count, memory_order_relaxed)
     #define wl_home_holds(home) atomic_load(&(home)->holds)
     """
     uint64_t wl_take_task_numbers(uint64_t count)
@@ -115,13 +116,18 @@ cdef class TaskHost(Host):
         # This runs Python code, where Ctrl-C can land. So it comes before there is a cell to lose.
         if not self.on_worker and not at_home:
             self.check_usable()
-            list_task_weakly(task)
+            try:
+                list_task_weakly(task)
+            except BaseException:
+                task.settle(CANCELLED, cancellation(None, None))
+                raise
         with cython.critical_section(self):
             self.check_usable()
             cell = task.cell = wl_cell_new(self.home, kind, <void*>task, state)
             if not cell:
                 raise MemoryError
             self.adopted += 1
+            self.unfinished += 1
             if self.newest is not None:
                 self.newest.newer = <void*>task
             task.older, self.newest = self.newest, task
@@ -133,6 +139,7 @@ cdef class TaskHost(Host):
 
     cdef int forget(self, OwnedTask task) except -1:
         with cython.critical_section(self):
+            self.unfinished -= 1
             older, task.older = task.older, None
             if older is not None:
                 older.newer = task.newer

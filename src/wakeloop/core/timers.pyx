@@ -14,6 +14,7 @@ from libc.stdlib cimport free
 from wakeloop.core.capi cimport install_traverse, steal
 from wakeloop.core.csrc cimport (
     wl_heap,
+    wl_heap_earliest,
     wl_heap_push,
     wl_heap_remove,
     wl_monotonic,
@@ -99,7 +100,7 @@ cdef class Timers:
 
     cdef bint pop_due(self, double now, wl_timer* taken) noexcept:
         with cython.critical_section(self):
-            if not self.heap.count or self.heap.slots[0].deadline > now:
+            if not self.heap.count or wl_heap_earliest(&self.heap) > now:
                 return False
             taken[0] = self.heap.slots[0].timer[0]
             wl_heap_remove(&self.heap, self.heap.slots[0].timer)
@@ -124,13 +125,13 @@ cdef class Timers:
 
     cdef double next_deadline(self) noexcept:
         with cython.critical_section(self):
-            return self.heap.slots[0].deadline if self.heap.count else INFINITY
+            return wl_heap_earliest(&self.heap)
 
     cdef double begin_sleep(self) noexcept:
         """How long the poller may wait. Until `end_sleep`, an earlier timer rings its bell."""
         cdef double seconds
         with cython.critical_section(self):
-            self.asleep_until = self.heap.slots[0].deadline if self.heap.count else INFINITY
+            self.asleep_until = wl_heap_earliest(&self.heap)
             seconds = self.asleep_until - self.now()
         if seconds <= 0:
             return 0

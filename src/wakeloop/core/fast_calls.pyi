@@ -1,0 +1,1 @@
+# Importing this module is all that it takes.

@@ -1,0 +1,103 @@
+"""Shortcuts past Cython's argument parsing, for the loop's hottest methods.
+
+`*args` would make a tuple for each call, and `**options` a dictionary. Each function here takes the
+usual shape of a call, and leaves any other to the method in loop.pyx that it replaces.
+"""
+
+from cpython.object cimport PyObject
+
+from wakeloop.core.capi cimport PyCFunction, call_vector, install_method
+from wakeloop.core.handle cimport queue_callback, set_timer
+from wakeloop.core.loop cimport LoopCore
+from wakeloop.core.scheduler cimport fork_count
+from wakeloop.core.task cimport Wakeup, start_task
+
+cdef dict general_methods = {}
+
+
+cdef object call_generally(
+    str name, LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords
+):
+    return call_vector(general_methods[name].__get__(loop), args, count, keywords)
+
+
+cdef inline bint is_usual(LoopCore loop, PyObject* keywords) except -1:
+    """Whether there is nothing to check, and no keyword but perhaps `context`."""
+    if loop._host.debug or loop._host.closed or loop._host.forks != fork_count():
+        return False
+    return not keywords or (len(<tuple>keywords) == 1 and <str>(<tuple>keywords)[0] == "context")
+
+
+cdef object call_soon(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 1 or not is_usual(loop, keywords):
+        return call_generally("call_soon", loop, args, count, keywords)
+    if type(<object>args[0]) is Wakeup:
+        (<Wakeup>args[0]).task.unblock()
+        return None
+    context = <object>args[count] if keywords else None
+    return queue_callback(loop._host, <object>args[0], args + 1, count - 1, context)
+
+
+cdef object call_soon_threadsafe(
+    LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords
+):
+    if count < 1 or not is_usual(loop, keywords):
+        return call_generally("call_soon_threadsafe", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return queue_callback(loop._host, <object>args[0], args + 1, count - 1, context)
+
+
+cdef inline bint is_usual_timer(
+    LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords
+) except -1:
+    if count < 2 or loop._timers_are_overridden or not is_usual(loop, keywords):
+        return False
+    return type(<object>args[0]) is float or type(<object>args[0]) is int
+
+
+cdef object call_later(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if not is_usual_timer(loop, args, count, keywords):
+        return call_generally("call_later", loop, args, count, keywords)
+    cdef double delay = <object>args[0]
+    cdef double when = loop._host.timers.now() + delay
+    context = <object>args[count] if keywords else None
+    return set_timer(loop._host, when, <object>args[1], args + 2, count - 2, context)
+
+
+cdef object call_at(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if not is_usual_timer(loop, args, count, keywords):
+        return call_generally("call_at", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return set_timer(loop._host, <object>args[0], <object>args[1], args + 2, count - 2, context)
+
+
+cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    cdef Py_ssize_t index
+    cdef bint eager = False
+    cdef bint usual = count == 1 and loop._task_factory is None and not loop._host.debug
+    name = context = None
+    if usual and keywords:
+        for index, keyword in enumerate(<tuple>keywords):
+            if <str>keyword == "name":
+                name = <object>args[1 + index]
+            elif <str>keyword == "context":
+                context = <object>args[1 + index]
+            elif <str>keyword == "eager_start":
+                eager = <object>args[1 + index]
+            else:
+                usual = False
+    if not usual:
+        return call_generally("create_task", loop, args, count, keywords)
+    return start_task(loop._host, <object>args[0], name, context, eager)
+
+
+cdef int replace(str name, PyCFunction function) except -1:
+    general = general_methods[name] = getattr(LoopCore, name)
+    return install_method(LoopCore, general, function)
+
+
+replace("call_soon", <PyCFunction>call_soon)
+replace("call_soon_threadsafe", <PyCFunction>call_soon_threadsafe)
+replace("call_later", <PyCFunction>call_later)
+replace("call_at", <PyCFunction>call_at)
+replace("create_task", <PyCFunction>create_task)
