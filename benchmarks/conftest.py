@@ -6,6 +6,11 @@ from runtimes import running
 ROUNDS = 7
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:  # A peer's leaks and deprecations are no reason to stop the race.
+        item.add_marker(pytest.mark.filterwarnings("ignore"))
+
+
 @pytest.fixture
 def record(benchmark):
     """Keeps one cell of a table in docs/performance.md: a figure from each round."""

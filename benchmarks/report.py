@@ -19,9 +19,10 @@ from pathlib import Path
 from runtimes import NATIVE, installed
 
 DOCS = Path(__file__).parent.parent / "docs"
-RATES = {"requests", "wake rate"}  # More is better. Every other table holds times, or sizes.
+# More is better. Every other table holds times, or sizes.
+RATES = {"requests", "wake rate", "delivery rate"}
 SIZES = {"memory"}
-BY_MEDIAN = {"requests", "latency"}
+BY_MEDIAN = {"requests", "latency", "longest wake"}
 CHARTED = ["tasks", "toolkit", "io", "requests"]
 PEERS = ["asyncio", "trio", "uvloop", "rloop", "zuvloop", "tonio"]
 

@@ -3,10 +3,11 @@
 In a flood, wakes that come before a poll merge into it, while every callback is run. So read
 "delivered" beside "wakes". In step, the thread waits for each delivery and nothing can merge.
 The longest wake is wall time inside one call, so it includes any time the thread was preempted.
-A round stops after a second, so compare the printed rates and not the times in the table.
+A round stops after a second, so compare the recorded rates and not pytest-benchmark's times.
 """
 
 import asyncio
+from operator import truediv
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ async def keep_busy():
 @pytest.mark.parametrize("loop_name", ["wakeloop", "uvloop", "zuvloop"])
 @pytest.mark.parametrize("pace", ["flood", "in_step"])
 @pytest.mark.parametrize("load", ["idle", "busy"])
-def test_native_wake(benchmark, capsys, native_wake, load, pace, loop_name):
+def test_native_wake(benchmark, record, native_wake, load, pace, loop_name):
     new_event_loop = pytest.importorskip(loop_name).new_event_loop
     in_step = pace == "in_step"
     rounds = []
@@ -55,12 +56,7 @@ def test_native_wake(benchmark, capsys, native_wake, load, pace, loop_name):
     seconds, wakes, deliveries, longest = zip(*rounds, strict=True)
     may_merge = loop_name == "wakeloop" and not in_step
     assert 0 < sum(deliveries) <= sum(wakes) if may_merge else deliveries == wakes
-    figures = {
-        "wakes/s": round(sum(wakes) / sum(seconds)),
-        "delivered/s": round(sum(deliveries) / sum(seconds)),
-        "longest wake, ns": round(max(longest) * 1e9),
-    }
-    benchmark.extra_info.update(figures)
-    with capsys.disabled():
-        columns = "  ".join(f"{name} {value:>12,}" for name, value in figures.items())
-        print(f"\n{load:5}{pace:8}{loop_name:9}{columns}", end=" ")
+    row = f"{load} executor, {pace.replace('_', ' ')}"
+    record("wake rate", row, loop_name, map(truediv, wakes, seconds))
+    record("delivery rate", row, loop_name, map(truediv, deliveries, seconds))
+    record("longest wake", row, loop_name, [each * 1e9 for each in longest])
