@@ -298,3 +298,31 @@ def test_importing_leaves_the_gil_off():
         print(sys._is_gil_enabled())
     """
     assert run_script(source) == "False\n"
+
+
+def test_a_cycle_through_a_callbacks_handle_is_collected():
+    class Owner:
+        def callback(self):
+            pass
+
+    async def main():
+        owner = Owner()
+        owner.handle = asyncio.get_running_loop().call_soon(owner.callback)
+        reference = weakref.ref(owner)
+        del owner
+        await settle()
+        gc.collect()
+        return reference()
+
+    assert wl.run(main()) is None
+
+
+def test_a_loop_that_stops_with_callbacks_queued_is_collected():
+    loop = wl.new_event_loop()
+    loop.call_soon(lambda loop: (loop.call_soon(print, loop), loop.stop()), loop)
+    loop.run_forever()
+    reference = weakref.ref(loop)
+    with pytest.warns(ResourceWarning):
+        del loop
+        gc.collect()
+    assert reference() is None

@@ -259,3 +259,37 @@ def test_spawn_blocking_runs_at_once_on_a_thread_in_the_callers_context():
     text, thread = wl.run(main())
     assert text == "main!"
     assert thread != threading.get_ident()
+
+
+def test_tasks_and_callbacks_that_start_with_empty_contexts_share_nothing():
+    name, seen = contextvars.ContextVar("name"), []
+
+    def set_and_see(value):
+        seen.append(name.get(None))
+        name.set(value)
+
+    async def setter():
+        await wl.yield_now()
+        set_and_see("task")
+        await wl.yield_now()
+        seen.append(name.get())
+
+    async def resetter():
+        token = name.set("for a while")
+        await wl.yield_now()
+        name.reset(token)
+        context = asyncio.current_task().get_context()
+        await wl.yield_now()
+        set_and_see("last")
+        return context[name]
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        handle = loop.call_soon(set_and_see, "callback")
+        loop.call_soon(set_and_see, "another")
+        parked = wl.spawn(setter())
+        results = await wl.join(parked, resetter())
+        return results[1], handle.get_context()[name], parked.get_context()[name]
+
+    assert contextvars.Context().run(wl.run, main()) == ("last", "callback", "task")
+    assert seen == [None, None, None, "task", None]

@@ -102,6 +102,8 @@ cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     cdef iovec[MOST_PIECES] parts
     cdef msghdr message
     cdef Py_ssize_t size, count = 0, room = MOST_BYTES
+    if len(pieces) == 1 and not start:  # The plain call is the cheaper.
+        return send_piece(fd, pieces[0])
     for piece in pieces:
         size = min(size_of(piece) - start, room)
         parts[count].iov_base = start_of(piece) + start

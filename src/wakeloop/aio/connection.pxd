@@ -2,9 +2,10 @@ from wakeloop.aio.backlog cimport Backlog
 from wakeloop.aio.raw_socket cimport Address
 from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport Direction, Watch
+from wakeloop.core.turn cimport Postponer
 
 
-cdef class Connection:
+cdef class Connection(Postponer):
     cdef Host host
     cdef Watch watch
     # An accepted connection has only a descriptor, until someone asks for its socket object.
@@ -17,6 +18,10 @@ cdef class Connection:
     cdef object server
     cdef dict extra  # Made, and filled, as it is asked for.
     cdef Backlog backlog  # None while nothing waits to be sent.
+    # What a busy turn will send together: None, bytes or a list. There is then no backlog.
+    cdef object held
+    cdef object held_context
+    cdef Py_ssize_t held_size
     cdef object drained  # A future for the backlog's end. Set for as long as a sendfile lasts.
     cdef object attributes
     cdef object __weakref__

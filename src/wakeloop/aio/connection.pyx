@@ -26,6 +26,7 @@ from wakeloop.core.handle cimport call_soon, new_handle, report_caught
 from wakeloop.core.host cimport Host
 from wakeloop.core.loop cimport cancel_handler
 from wakeloop.core.reactor cimport READ, WRITE, Direction
+from wakeloop.core.turn cimport Postponer
 
 import logging
 import socket
@@ -46,7 +47,7 @@ cdef object warn = warnings.warn
 cdef bint SERVER_KNOWS_CLIENTS = PY_VERSION_HEX >= 0x030D0000
 
 
-cdef class Connection:
+cdef class Connection(Postponer):
     def __cinit__(self):
         # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
         Py_DECREF(self.attributes)
@@ -131,6 +132,8 @@ cdef class Connection:
 
     @cython.critical_section
     def get_extra_info(self, name, default=None):
+        if self.held is not None and name == "socket":
+            self.catch_up()
         return self.info(name, default)
 
     cdef object info(self, name, default):
@@ -160,6 +163,7 @@ cdef class Connection:
     @cython.critical_section
     def close(self):
         """Stop reading, send what is queued, and then call `connection_lost`."""
+        self.catch_up()
         if self.closing:
             return
         if self.backlog is None:
@@ -194,6 +198,7 @@ cdef class Connection:
         )
 
     cdef int lose(self, error) except -1:
+        self.catch_up()
         if self.lost:
             return 0
         self.closing = self.lost = True

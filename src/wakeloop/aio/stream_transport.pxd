@@ -20,9 +20,13 @@ cdef class StreamTransport(Connection):
     cdef int read_bytes(self) except -1
     cdef int read_into_buffer(self) except -1
     cdef int read_nothing(self, Py_ssize_t count, object error) except -1
+    cdef int send(self, list pieces) except -1
+    cdef bint may_hold(self, Py_ssize_t size) except -1
+    cdef int hold(self, object piece, Py_ssize_t size) except -1
+    cdef list take_held(self)
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1
-    cdef int queue(self, object pieces, Py_ssize_t sent) except -1
+    cdef int queue(self, object pieces, Py_ssize_t sent, object error) except -1
     cdef int send_eof(self) except -1
     cdef int pause_if_full(self) except -1
     cdef int tell_protocol(self, str method) except -1

@@ -13,9 +13,12 @@ from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, si
 from wakeloop.aio.connection cimport Connection
 from wakeloop.aio.raw_socket cimport LARGEST_READ, last_os_error, read_space, would_block
 from wakeloop.core.capi cimport steal, take_error
+from wakeloop.core.contexts cimport capture_context, made
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport READ, WRITE
+from wakeloop.core.scheduler cimport fork_count, this_thread
+from wakeloop.core.turn cimport LoopHost
 
 import logging
 import socket
@@ -38,6 +41,8 @@ cdef extern from "Python.h":
 
 cdef enum:
     HIGH_WATER = 64 * 1024
+    MOST_HELD = 32 * 1024
+    MOST_HELD_APART = 16  # More pieces than this are cheaper joined.
 
 cdef object logger = logging.getLogger("asyncio")
 
@@ -191,19 +196,25 @@ cdef class StreamTransport(Connection):
         if self.lost:
             self.drop_write()
             return
-        if self.backlog is None:
-            sent = send_piece(self.descriptor(), data)
-        if sent != size:
-            self.queue((data,), sent)
+        if self.may_hold(size):
+            self.hold(data, size)
+        elif self.held is not None:
+            self.send([data])
+        else:
+            if self.backlog is None:
+                sent = send_piece(self.descriptor(), data)
+            if sent != size:
+                self.queue((data,), sent, None if sent >= 0 else last_os_error())
 
     @cython.critical_section
     def writelines(self, list_of_data):
         """Write each item, in one system call and without joining them."""
-        cdef Py_ssize_t sent = 0
+        cdef Py_ssize_t size = 0
         cdef list pieces = []
         for data in list_of_data:
             piece = as_piece(data)
             if size_of(piece):
+                size += size_of(piece)
                 pieces.append(piece)
         self.check_writable("writelines")
         if not pieces:
@@ -211,9 +222,70 @@ cdef class StreamTransport(Connection):
         if self.lost:
             self.drop_write()
             return
+        if self.may_hold(size):
+            for piece in pieces:
+                self.hold(piece, size_of(piece))
+        else:
+            self.send(pieces)
+
+    cdef int send(self, list pieces) except -1:
+        if self.held is not None:
+            pieces = self.take_held() + pieces
+        cdef Py_ssize_t sent = 0
         if self.backlog is None:
             sent = send_pieces(self.descriptor(), pieces, 0)
-        self.queue(pieces, sent)
+        return self.queue(pieces, sent, None if sent >= 0 else last_os_error())
+
+    # Holding writes back in a busy turn. Whatever could tell that one was held catches up first.
+
+    cdef bint may_hold(self, Py_ssize_t size) except -1:
+        """Whether the turn is busy, and this much more could not make the protocol pause."""
+        return (
+            (<LoopHost?>self.host).may_put_off
+            and self.backlog is None
+            and self.held_size + size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
+            and this_thread().host == <void*>self.host
+        )
+
+    cdef int hold(self, piece, Py_ssize_t size) except -1:
+        if type(piece) is not bytes:
+            piece = piece.tobytes()
+        if self.held is None:
+            self.held_context = capture_context()
+            (<LoopHost>self.host).put_off(self)
+            self.held = piece
+        elif type(self.held) is bytes:
+            self.held = [self.held, piece]
+        else:
+            (<list>self.held).append(piece)
+        self.held_size += size
+        return 0
+
+    cdef list take_held(self):
+        held, self.held, self.held_context, self.held_size = self.held, None, None, 0
+        if type(held) is bytes:
+            return [held]
+        return [b"".join(held)] if len(held) > MOST_HELD_APART else held
+
+    cdef int catch_up(self) except -1:
+        cdef Py_ssize_t size, sent
+        with cython.critical_section(self):
+            if self.held is None:
+                return 0
+            size, context = self.held_size, self.held_context
+            pieces = self.take_held()
+            if self.host.forks != fork_count():  # They are the parent's to send.
+                return 0
+            sent = send_pieces(self.descriptor(), pieces, 0)
+            if sent == size:
+                return 0
+            error = None if sent >= 0 else last_os_error()
+        made(context).run(self._queue, pieces, sent, error)
+        return 0
+
+    @cython.critical_section
+    def _queue(self, pieces, Py_ssize_t sent, error):
+        self.queue([bytes(piece) for piece in pieces], max(sent, 0), error)
 
     cdef int check_writable(self, str method) except -1:
         if self._eof:
@@ -228,10 +300,10 @@ cdef class StreamTransport(Connection):
             logger.warning("socket.send() raised exception.")
         return 0
 
-    cdef int queue(self, pieces, Py_ssize_t sent) except -1:
-        """Keep what a send has left of `pieces`. It gave `sent`, which is -1 if it failed."""
-        if sent < 0:
-            return self.fail(last_os_error(), "Fatal write error on socket transport")
+    cdef int queue(self, pieces, Py_ssize_t sent, error) except -1:
+        """Keep what a send has left of `pieces`, unless it failed with `error`."""
+        if error is not None:
+            return self.fail(error, "Fatal write error on socket transport")
         cdef Backlog backlog = self.backlog
         for piece in pieces:
             if sent >= size_of(piece):
@@ -279,6 +351,7 @@ cdef class StreamTransport(Connection):
     @cython.critical_section
     def write_eof(self):
         """Close the sending half, once what is queued has gone."""
+        self.catch_up()
         if self.closing or self._eof:
             return
         self._eof = True
@@ -289,6 +362,7 @@ cdef class StreamTransport(Connection):
 
     @cython.critical_section
     def get_write_buffer_size(self):
+        self.catch_up()
         return 0 if self.backlog is None else self.backlog.size
 
     def get_write_buffer_limits(self):
@@ -303,6 +377,7 @@ cdef class StreamTransport(Connection):
             raise ValueError(f"high ({high!r}) must be >= low ({low!r}) must be >= 0")
         self.high_water, self.low_water = int(min(sys.maxsize, high)), int(min(sys.maxsize, low))
         with cython.critical_section(self):
+            self.catch_up()
             self.pause_if_full()
 
     cdef int pause_if_full(self) except -1:
@@ -325,6 +400,7 @@ cdef class StreamTransport(Connection):
     def _lend(self, drained):
         """Refuse writes until `_take_back`, and set `drained` once the earlier ones are sent."""
         self.check_writable("sendfile")
+        self.catch_up()
         self.drained = drained
         if self.backlog is None:
             self.tell_sendfile(None)

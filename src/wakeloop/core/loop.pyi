@@ -1,11 +1,12 @@
 from asyncio import BaseEventLoop, Handle, SubprocessTransport
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, final
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from typing_extensions import disjoint_base
 
 from wakeloop.core.task import Task
+from wakeloop.core.turn import LoopHost
 
 _T = TypeVar("_T")
 
@@ -13,9 +14,6 @@ __pyx_capi__: dict[str, object]
 every_loop: WeakSet[LoopCore]
 
 def descriptor_of(file: object) -> int: ...
-
-@final
-class LoopHost: ...
 
 @disjoint_base
 class LoopCore:

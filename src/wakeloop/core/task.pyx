@@ -75,6 +75,7 @@ cdef enum:
     TASKS_THAT_FIT_IN_CACHE = 256
 
 cdef object StockTask = asyncio.Task
+cdef object current_task = asyncio.current_task
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
 
 
@@ -181,7 +182,7 @@ cdef class Task(WaitingTask):
 
     cdef int run_eagerly(self, TaskHost host) except -1:
         cdef Budget outer_budget = host.budget[0]
-        outer = asyncio.current_task(host.loop)
+        outer = current_task(host.loop)
         set_current_task(host.loop, self)
         try:
             self.run(host)

@@ -3,6 +3,10 @@ cimport cython
 from wakeloop.core.task_host cimport TaskHost
 
 
+cdef class Postponer:
+    cdef int catch_up(self) except -1
+
+
 @cython.final
 cdef class LoopHost(TaskHost):
     cdef TaskHost workers  # Where `spawn` goes, or None for here.
@@ -13,12 +17,19 @@ cdef class LoopHost(TaskHost):
     cdef bint is_running
     cdef bint stopping
     cdef unsigned turns
+    cdef unsigned busy_turns_left
+    cdef bint may_put_off  # Whether `put_off` may be called, by the loop's thread.
+    cdef list postponed
+    cdef double postponed_since
 
     cdef int begin_turn(self, bint may_sleep) except -1
     cdef int sleep(self) except -1
     cdef bint jump_clock(self) except -1
     cdef double seconds_to_jump(self) except -1
     cdef int run(self) except -1
+    cdef int run_busy_batch(self) except -1
+    cdef int put_off(self, Postponer postponer) except -1
+    cdef int catch_up(self) except -1
     cdef bint run_one(self) except -1
     cdef bint tick(self) except -1
     cdef int close(self) except -1

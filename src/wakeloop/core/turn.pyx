@@ -31,8 +31,20 @@ import logging
 cdef enum:
     # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
     TURNS_BETWEEN_BREATHS = 64
+    # A turn that finds this many descriptors ready is busy, as are the next few, which reply.
+    BUSY_EVENTS = 8
+    BUSY_TURNS = 4
+
+cdef double LONGEST_POSTPONEMENT = 0.002
 
 cdef object logger = logging.getLogger("asyncio")
+
+
+cdef class Postponer:
+    """Something that can put work off until later in a busy turn."""
+
+    cdef int catch_up(self) except -1:
+        return 0
 
 
 @cython.final
@@ -47,6 +59,7 @@ cdef class LoopHost(TaskHost):
         self.home = &self.scheduler.queue.home
         self.forks = fork_count()
         self.children = []
+        self.postponed = []
 
     def __del__(self):
         # C structures point into the tasks and timers, so this must come before any is freed.
@@ -69,6 +82,8 @@ cdef class LoopHost(TaskHost):
             events = self.reactor.wait(0)
         if events or self.reactor.watched:
             self.reactor.dispatch(events)
+        if events >= BUSY_EVENTS:
+            self.busy_turns_left = BUSY_TURNS
         self.timers.fire_due()
         wl_queue_begin_batch(self.scheduler.queue)
         if self.shuffle is not None:
@@ -120,13 +135,60 @@ cdef class LoopHost(TaskHost):
         while True:
             self.begin_turn(not self.stopping)
             self.batch = NULL if self.debug else self.scheduler.queue
-            if self.batch:
+            if self.batch and self.busy_turns_left:
+                self.run_busy_batch()
+            elif self.batch:
                 self.scheduler.run_batch(<void*>self)
             else:
                 while self.scheduler.queue.batch_end:
                     self.run_one()
             if self.stopping:
                 return 0
+
+    cdef int run_busy_batch(self) except -1:
+        """Run the batch, and let transports put their sends off until its end.
+
+        Sends made back to back cost the kernel far less than sends between Python calls, and two
+        to one peer become one packet.
+        """
+        cdef wl_entry* entry
+        cdef double waited
+        self.busy_turns_left -= 1
+        self.may_put_off = True
+        try:
+            while self.batch.batch_end:
+                entry = wl_queue_next_in_batch(self.batch)
+                entry.kind.run(entry, <void*>self)
+                waited = wl_monotonic() - self.postponed_since if self.postponed else 0
+                if waited > LONGEST_POSTPONEMENT:
+                    self.catch_up()
+                    # Beside slow steps there is little to gain, and each would delay a reply.
+                    self.may_put_off = waited < 2 * LONGEST_POSTPONEMENT
+        finally:
+            self.catch_up()
+        return 0
+
+    cdef int put_off(self, Postponer postponer) except -1:
+        """Have it catch up later in this turn, whatever happens."""
+        if not self.postponed:
+            self.postponed_since = wl_monotonic()
+        self.postponed.append(postponer)
+        return 0
+
+    cdef int catch_up(self) except -1:
+        self.may_put_off = False
+        if not self.postponed:
+            return 0
+        self.clear_current_task()
+        cdef Py_ssize_t done = 0
+        try:
+            while done < len(self.postponed):
+                done += 1
+                (<Postponer>self.postponed[done - 1]).catch_up()
+        finally:
+            del self.postponed[:done]
+            self.catch_up()  # Ctrl-C in one must not strand the rest.
+        return 0
 
     cdef bint run_one(self) except -1:
         """Run the batch's next entry, timing it in debug mode. True if it polled a task."""

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Self, final
+from typing import Any, Never, Self, final
 
 from typing_extensions import disjoint_base
 
@@ -31,6 +31,7 @@ class RawWaker:
 
 @disjoint_base
 class Waker:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @staticmethod
     def from_raw(raw: RawWaker) -> Waker: ...
     @staticmethod

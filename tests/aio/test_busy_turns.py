@@ -1,0 +1,172 @@
+"""Writes in a turn that finds many sockets ready, which wakeloop holds and sends together."""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import socket
+import struct
+import time
+
+import pytest
+from sockets import MORE_THAN_A_SOCKET_HOLDS, Recorder, connect, read_to_end, turns
+
+CROWD = 20
+
+
+@contextlib.asynccontextmanager
+async def crowd(answer):
+    """Connections that are all spoken to in one turn, and each call `answer(transport)`."""
+
+    class Answering(Recorder):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, data):
+            answer(self.transport)
+
+    connections = [await connect(Answering) for _ in range(CROWD)]
+    for _, _, far in connections:
+        far.send(b"?")
+    try:
+        yield connections
+    finally:
+        for transport, _, far in connections:
+            transport.close()
+            far.close()
+        await turns()
+
+
+def has_arrived(sock):
+    with contextlib.suppress(BlockingIOError):
+        return sock.recv(1 << 20, socket.MSG_PEEK)
+    return b""
+
+
+@pytest.mark.parametrize("ending", ["close", "abort", "write_eof"])
+async def test_what_was_written_arrives_before_the_end(loop, ending):
+    def answer(transport):
+        changing = bytearray(b"body")
+        transport.write(b"head ")
+        transport.writelines([changing, memoryview(b" and")])
+        changing[:] = b"XXXX"
+        for _ in range(2000):
+            transport.write(b".")
+        getattr(transport, ending)()
+
+    async with crowd(answer) as connections:
+        for _, _, far in connections:
+            assert await read_to_end(far) == b"head body and" + b"." * 2000
+
+
+async def test_a_large_write_follows_the_small_ones_before_it(loop):
+    large = os.urandom(MORE_THAN_A_SOCKET_HOLDS)
+
+    def answer(transport):
+        transport.write(b"first")
+        transport.write(large)
+        transport.write(b"last")
+        transport.close()
+
+    async with crowd(answer) as connections:
+        for _, _, far in connections:
+            assert await read_to_end(far) == b"first" + large + b"last"
+
+
+async def test_the_buffer_looks_empty_and_the_socket_can_be_written_next(loop):
+    sizes = []
+
+    def answer(transport):
+        transport.write(b"one ")
+        sizes.append(transport.get_write_buffer_size())
+        transport.write(b"two ")
+        os.write(transport.get_extra_info("socket").fileno(), b"three")
+        transport.close()
+
+    async with crowd(answer) as connections:
+        for _, _, far in connections:
+            assert await read_to_end(far) == b"one two three"
+    assert sizes == [0] * CROWD
+
+
+async def test_writes_have_gone_by_the_next_turn(loop):
+    seen = []
+
+    def answer(transport):
+        transport.write(b"reply")
+        far = next(far for near, _, far in connections if near is transport)
+        loop.call_soon(lambda: seen.append(has_arrived(far)))
+
+    async with crowd(answer) as connections:
+        await turns()
+    assert seen == [b"reply"] * CROWD
+
+
+async def test_slow_steps_do_not_hold_replies_up(loop):
+    arrived = []
+
+    def answer(transport):
+        arrived.append(sum(bool(has_arrived(far)) for _, _, far in connections))
+        transport.write(b"reply")
+        time.sleep(0.005)
+
+    async with crowd(answer) as connections:
+        await turns()
+    assert arrived == list(range(CROWD))
+
+
+def test_writes_go_even_if_the_turn_is_interrupted(loop):
+    answered, connections, finished = [], [], asyncio.Event()
+
+    def answer(transport):
+        transport.write(b"reply")
+        answered.append(transport)
+        if len(answered) == 5:
+            raise SystemExit
+
+    async def serve():
+        async with crowd(answer) as opened:
+            connections.extend(opened)
+            await finished.wait()
+
+    serving = loop.create_task(serve())
+    with pytest.raises(SystemExit):
+        loop.run_forever()
+    assert sum(has_arrived(far) == b"reply" for _, _, far in connections) == 5
+    finished.set()
+    loop.run_until_complete(serving)
+
+
+async def test_a_send_that_fails_loses_the_connection_in_the_writers_context(loop):
+    writer, contexts = contextvars.ContextVar("writer"), []
+
+    def answer(transport):
+        protocol, far = next(rest for near, *rest in connections if near is transport)
+        far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        far.close()
+        protocol.connection_lost = lambda error: contexts.append((writer.get(), type(error)))
+        writer.set("writer")
+        transport.write(b"to nobody")
+
+    async with crowd(answer) as connections:
+        await turns()
+    assert contexts == [("writer", ConnectionResetError)] * CROWD
+
+
+async def test_a_busy_turn_holds_writes_and_a_quiet_one_does_not(our_loop):
+    at_once = []
+
+    def answer(transport):
+        transport.write(b"reply")
+        far = next(far for near, _, far in connections if near is transport)
+        at_once.append(bool(has_arrived(far)))
+
+    our_loop.set_debug(False)
+    async with crowd(answer) as connections:
+        await turns()
+        assert not at_once[0]
+        await asyncio.sleep(0.001)
+        transport, _, far = connections[0]
+        far.recv(100)
+        answer(transport)
+        assert at_once[-1]
