@@ -8,13 +8,13 @@ that a child had taken. Then the value arrives, and the cancellation is put off 
 cimport cython
 
 from wakeloop.core.csrc cimport wl_entry, wl_waker, wl_waker_wake_by_ref
-from wakeloop.core.future cimport Awaiter, Budget, Future, thread_budget
+from wakeloop.core.future cimport Awaiter, Future, poll_for_python
 from wakeloop.core.host cimport Host, current_host, require_host
-from wakeloop.core.poll cimport NotReady, from_poll, to_poll
+from wakeloop.core.poll cimport NotReady, from_poll
 from wakeloop.core.scheduler cimport task_vtable
 from wakeloop.core.spawn cimport spawn_on
 from wakeloop.core.task_host cimport TaskHost
-from wakeloop.core.waker cimport Context, Waker, context_for, is_hand_made
+from wakeloop.core.waker cimport Context, Waker, context_for
 
 import asyncio
 import logging
@@ -40,13 +40,7 @@ cdef class Supervisor(Future):
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        cdef Budget* budget = thread_budget()
-        cdef bint enforced = budget.enforced
-        budget.enforced = enforced and not is_hand_made(&cx.waker.raw)  # As for a NativeFuture.
-        try:
-            return to_poll(self.advance(&cx.waker.raw, cx))
-        finally:
-            budget.enforced = enforced
+        return poll_for_python(self, cx)
 
     def close(self):
         """Give up at once: close the futures that it holds, and cancel its tasks."""

@@ -66,5 +66,6 @@ cdef class Awaiter:
     cdef int poll_for_stock_task(self) except -1
 
 
+cdef object poll_for_python(Future future, Context cx)
 cdef Awaiter awaiter_for(Future future)
 cdef object exception_to_throw(object kind, object value, object traceback)

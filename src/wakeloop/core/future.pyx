@@ -94,14 +94,7 @@ cdef class NativeFuture(Future):
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        cdef Budget* budget = thread_budget()
-        cdef bint enforced = budget.enforced
-        # Whoever polls with a waker of their own would never let the task yield and refill.
-        budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
-        try:
-            return to_poll(self.advance(&cx.waker.raw, cx))
-        finally:
-            budget.enforced = enforced
+        return poll_for_python(self, cx)
 
     def close(self):
         """Give up on this future, and let go of what it holds."""
@@ -149,6 +142,17 @@ cdef class NativeFuture(Future):
 
     cdef int release(self) except -1:
         return 0
+
+
+cdef object poll_for_python(Future future, Context cx):
+    cdef Budget* budget = thread_budget()
+    cdef bint enforced = budget.enforced
+    # Whoever polls with a waker of their own would never let the task yield and refill.
+    budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
+    try:
+        return to_poll(future.advance(&cx.waker.raw, cx))
+    finally:
+        budget.enforced = enforced
 
 
 cdef inline int end_poll(NativeFuture future) except -1:

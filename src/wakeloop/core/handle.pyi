@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import Context
 from typing import final
 
 from typing_extensions import disjoint_base
@@ -7,7 +8,8 @@ __pyx_capi__: dict[str, object]
 
 # They are not subclasses at run time, but pass for them in isinstance().
 @disjoint_base
-class Handle(asyncio.Handle): ...
+class Handle(asyncio.Handle):
+    def get_context(self) -> Context: ...
 
 @final
 class TimerHandle(Handle):
