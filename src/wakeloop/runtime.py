@@ -2,14 +2,15 @@
 
 import asyncio
 import contextvars
+import itertools
 import random
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from wakeloop.aio import EventLoop
-from wakeloop.core.asyncio_private import running_loop
+from wakeloop.core.asyncio_private import hide_task, running_loop
 from wakeloop.core.awaitables import (
     awaited_by,
     closes_a_generator,
@@ -24,6 +25,9 @@ from wakeloop.workers import MOST_WORKERS, Workers
 
 T = TypeVar("T")
 Clock = Literal["real", "virtual"]
+
+# A cancelled task may start another. One that always does so must not keep `close` from returning.
+MOST_CANCEL_ROUNDS = 20
 
 
 class Executor:
@@ -77,7 +81,8 @@ class Executor:
 
     def run(self) -> None:
         """Run until every task is done, including those that they spawn."""
-        self.block_on(self._drain(cancel=False))
+        self._check_free("run")
+        self._loop.run_until_complete(self._start_hidden(self._drain(cancel=False)))
 
     def tick(self) -> bool:
         """Poll one ready task, and return whether there was one. It never waits."""
@@ -97,7 +102,7 @@ class Executor:
                 return helper.submit(self.close).result()
         self._check_free("close")
         try:
-            self._run_to_its_end(self._loop.create_task(self._wind_down()))
+            self._run_to_its_end(self._start_hidden(self._wind_down()))
         finally:
             self._release()
 
@@ -141,8 +146,17 @@ class Executor:
         """Ours in the order they were spawned, and then any stock ones."""
         return list(dict.fromkeys([*self._loop._tasks(), *asyncio.all_tasks(self._loop)]))
 
+    def _start_hidden(self, work: Coroutine[Any, Any, None]) -> Task[None]:
+        """A task of the executor's own. One that acts on `all_tasks()` must not find it there."""
+        task = Task(work, loop=self._loop, name="Executor")
+        hide_task(task)
+        return task
+
     async def _drain(self, *, cancel: bool) -> None:
-        while tasks := [task for task in self._tasks() if task is not asyncio.current_task()]:
+        for _ in range(MOST_CANCEL_ROUNDS) if cancel else itertools.count():
+            tasks = [task for task in self._tasks() if task is not asyncio.current_task()]
+            if not tasks:
+                return
             if cancel:
                 _cancel_each_once([task for task in tasks if not closes_a_generator(task)])
             await asyncio.wait(tasks)
@@ -197,6 +211,8 @@ def _check_options(workers: int, clock: Clock, seed: int | None) -> None:
         raise ValueError(f"workers must be from 0 (none) to {MOST_WORKERS}, not {workers}")
     if clock not in ("real", "virtual"):
         raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
+    if seed is not None and not isinstance(seed, int):
+        raise TypeError(f"seed must be a whole number or None, not {seed!r}")
     if workers and (clock == "virtual" or seed is not None):
         raise ValueError("a virtual clock or a seed needs workers=0: threads are not repeatable")
 

@@ -170,3 +170,25 @@ async def test_a_busy_turn_holds_writes_and_a_quiet_one_does_not(our_loop):
         far.recv(100)
         answer(transport)
         assert at_once[-1]
+
+
+async def test_what_resume_writing_writes_on_a_closing_transport_arrives(loop):
+    class Tail(Recorder):
+        def resume_writing(self):
+            transport.write(b"tail")
+
+    async def keep_the_loop_busy():
+        while True:
+            for _, _, other in connections:
+                other.send(b"?")
+            await asyncio.sleep(0)
+
+    transport, _, far = await connect(Tail)
+    transport.set_write_buffer_limits(high=1000, low=0)
+    async with crowd(id) as connections:
+        busy = asyncio.create_task(keep_the_loop_busy())
+        transport.write(bytes(MORE_THAN_A_SOCKET_HOLDS))
+        transport.close()
+        received = await read_to_end(far)
+        busy.cancel()
+    assert received == bytes(MORE_THAN_A_SOCKET_HOLDS) + b"tail"

@@ -239,6 +239,38 @@ def test_sys_exit_in_a_task_ends_the_run(workers, reports):
     assert cleaned == ["main"]
 
 
+def test_cleanup_that_cancels_and_gathers_all_tasks_does_not_find_the_executors_own():
+    async def sweeper():
+        try:
+            await wl.pending()
+        finally:
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+    async def main():
+        wl.spawn(sweeper())
+        await settle()
+        return "result"
+
+    assert wl.run(main()) == "result"
+
+
+def test_a_task_that_always_restarts_does_not_keep_close_from_returning(reports):
+    def restart(_=None):
+        wl.spawn(wl.pending()).add_done_callback(restart)
+
+    async def main():
+        restart()
+        return "result"
+
+    assert wl.run(main()) == "result"
+    gc.collect()
+    assert ["destroyed but it is pending" in report.getMessage() for report in reports] == [True]
+    reports.clear()
+
+
 def test_sys_exit_during_closing_waits_for_the_other_tasks_to_clean_up():
     cleaned = []
 

@@ -194,6 +194,49 @@ def test_cancelling_closes_the_future_once(run):
     assert gate.closes == 1
 
 
+def test_anext_with_a_default_loses_nothing(run):
+    async def produce(sender):
+        with sender:
+            for number in range(300):
+                await sender.send(number)
+
+    async def main():
+        sender, receiver = wl.channel(1)
+        producer, received = asyncio.create_task(produce(sender)), []
+        while (number := await anext(receiver, None)) is not None:
+            received.append(number)
+        await producer
+        return received
+
+    assert run(main()) == list(range(300))
+
+
+def test_cancelling_anext_with_a_default_closes_its_future_once(run):
+    class Gates:
+        def __anext__(self):
+            return gate
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.001):
+                await anext(Gates(), None)
+        gate.open("again")
+        return await gate
+
+    gate = Gate()
+    assert (run(main()), gate.closes) == ("again", 1)
+
+
+def test_a_future_written_in_python_can_be_copied():
+    class Holder(wl.Future):
+        def __init__(self, value):
+            self.value = value
+
+    assert copy.deepcopy(Holder([1])).value == [1]
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(wl.sleep(1))
+
+
 def test_an_error_from_close_is_raised_at_the_await():
     class Stubborn(Gate):
         def close(self):

@@ -80,7 +80,7 @@ def test_a_semaphore_admits_its_count_and_may_be_raised(run_anywhere):
 def test_a_bad_count_is_refused():
     with pytest.raises(ValueError, match=">= 0"):
         wl.Semaphore(-1)
-    with pytest.raises(TypeError, match="integer"):
+    with pytest.raises(TypeError, match="whole number"):
         wl.Semaphore(1.5)
 
 

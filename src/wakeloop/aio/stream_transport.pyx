@@ -243,6 +243,7 @@ cdef class StreamTransport(Connection):
         return (
             (<LoopHost?>self.host).may_put_off
             and self.backlog is None
+            and not self.closing
             and self.held_size + size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
             and this_thread().host == <void*>self.host
         )
@@ -263,6 +264,8 @@ cdef class StreamTransport(Connection):
 
     cdef list take_held(self):
         held, self.held, self.held_context, self.held_size = self.held, None, None, 0
+        if self.host.forks != fork_count():  # They are the parent's to send.
+            return []
         if type(held) is bytes:
             return [held]
         return [b"".join(held)] if len(held) > MOST_HELD_APART else held
@@ -274,7 +277,7 @@ cdef class StreamTransport(Connection):
                 return 0
             size, context = self.held_size, self.held_context
             pieces = self.take_held()
-            if self.host.forks != fork_count():  # They are the parent's to send.
+            if not pieces:
                 return 0
             sent = send_pieces(self.descriptor(), pieces, 0)
             if sent == size:

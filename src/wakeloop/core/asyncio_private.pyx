@@ -103,6 +103,7 @@ future_repr = find("asyncio.base_futures:_future_repr")
 task_repr = find("asyncio.base_tasks:_task_repr")
 task_get_stack = find("asyncio.base_tasks:_task_get_stack")
 task_print_stack = find("asyncio.base_tasks:_task_print_stack")
+hide_task = find("asyncio:_unregister_task")
 running_loop = find("asyncio:_get_running_loop")
 loop_of = find("asyncio.futures:_get_loop")
 

@@ -7,7 +7,7 @@ awaiter polls itself, each time it is resumed.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, _Py_REFCNT
+from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 
 from wakeloop.core.capi cimport (
     FREE_THREADED,
@@ -33,8 +33,12 @@ from types import GenericAlias
 
 
 cdef extern from *:
-    "static _Thread_local wl_budget wl_thread_budget;"
+    """
+    static _Thread_local wl_budget wl_thread_budget;
+    static _Thread_local void *wl_due_awaiter;
+    """
     Budget wl_thread_budget
+    void* due_awaiter "wl_due_awaiter"
 
 
 cdef Budget* thread_budget() noexcept nogil:
@@ -64,6 +68,12 @@ cdef class Future:
 
     def __await__(self):
         return awaiter_for(self)
+
+    def __getstate__(self):
+        # Left to itself, `copy` would refuse a subclass of any class that is written in C.
+        if isinstance(self, NativeFuture):
+            raise TypeError(f"{self!r} cannot be copied or pickled: make a new one")
+        return object.__getstate__(self)
 
     cdef object advance(self, const wl_waker* waker, Context cx):
         """Poll, as C code does it: returns the value, or NotReady."""
@@ -202,6 +212,7 @@ cdef class Awaiter:
         with cython.critical_section(self):
             self.outcome = outcome
             self.stage = READY
+        set_due(self)
         return True
 
     cdef int fail(self, error) except -1:
@@ -223,6 +234,7 @@ cdef class Awaiter:
                     failure.__context__ = error
                 with cython.critical_section(self):
                     self.outcome = failure
+        set_due(self)
         return 0
 
     cdef int report_lost_wake(self) except -1:
@@ -255,6 +267,7 @@ cdef class Awaiter:
         elif self.stage == SPENT:
             raise RuntimeError("this await is already over: a future is good for only one")
 
+        clear_due(self)
         if self.stage == WAITING:
             self._asyncio_future_blocking = True
             return hand_over(self, out, PYGEN_NEXT)
@@ -295,7 +308,7 @@ cdef class Awaiter:
     @property
     def __name__(self):
         # As a task's coroutine, it is shown by this.
-        return type(self.future).__qualname__
+        return "Future" if self.future is None else type(self.future).__qualname__
 
     # What a coroutine needs of the iterator that it awaits.
 
@@ -323,6 +336,7 @@ cdef class Awaiter:
             error = kind = value = None
 
     def close(self):
+        clear_due(self)
         with cython.critical_section(self):
             unfinished = self.stage == FRESH or self.stage == WAITING
             self.stage = SPENT
@@ -342,7 +356,7 @@ cdef class Awaiter:
             self.bridge.park(callback, self, context)
 
     def result(self):
-        return None
+        set_due(self)  # A stock task asks just before it resumes.
 
     def done(self):
         return self.stage != WAITING
@@ -385,6 +399,24 @@ cdef PySendResult send_to_awaiter(
 install_send(Awaiter, <sendfunc>send_to_awaiter)
 
 
+# `anext(iterator, default)` calls `__await__` anew each time it is resumed. So this thread holds
+# the awaiter that it is about to resume, to give again, or the outcome in it would be lost.
+
+cdef inline void set_due(Awaiter awaiter) noexcept:
+    global due_awaiter
+    cdef void* stale = due_awaiter
+    Py_INCREF(awaiter)
+    due_awaiter = <void*>awaiter
+    Py_XDECREF(<PyObject*>stale)
+
+
+cdef inline void clear_due(Awaiter awaiter) noexcept:
+    global due_awaiter
+    if due_awaiter == <void*>awaiter:
+        due_awaiter = NULL
+        Py_XDECREF(<PyObject*>awaiter)
+
+
 # A spent awaiter is as good as new, once its coroutine has let go of it.
 cdef Awaiter spare_awaiter = None
 
@@ -399,6 +431,8 @@ cdef inline void keep_as_spare(Awaiter awaiter) noexcept:
 cdef Awaiter awaiter_for(Future future):
     global spare_awaiter
     cdef Awaiter awaiter
+    if due_awaiter and (<Awaiter>due_awaiter).future is future:
+        return <Awaiter>due_awaiter
     if FREE_THREADED or spare_awaiter is None or _Py_REFCNT(<PyObject*>spare_awaiter) > 1:
         awaiter = Awaiter.__new__(Awaiter)
     else:

@@ -56,7 +56,7 @@ cdef Host require_host(str caller):
         cause = "none is running on this thread: use it inside wakeloop.run(...)"
     else:
         cause = (
-            f"this thread is running a {type(loop).__module__}.{type(loop).__qualname__}: start "
+            f"this thread's loop is {type(loop).__module__}.{type(loop).__qualname__}: start "
             "the program with wakeloop.run(...), or make its loop with wakeloop.new_event_loop"
         )
     raise RuntimeError(f"{caller} needs a wakeloop executor, and {cause}")

@@ -10,7 +10,7 @@ from wakeloop.core.poll cimport NotReady
 from wakeloop.core.timers cimport Timers
 from wakeloop.core.waker cimport Context
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 
 @cython.final
@@ -86,8 +86,10 @@ def sleep(seconds):
 
 def sleep_until(deadline):
     """A future that is ready once `now()` has reached `deadline`."""
-    if isinstance(deadline, timedelta):
-        raise TypeError("sleep_until() needs a time from now(): for a timedelta, use sleep()")
+    if isinstance(deadline, (timedelta, datetime)):
+        raise TypeError(
+            f"sleep_until() needs a time from now(), not {deadline!r}: for a timedelta, use sleep()"
+        )
     cdef Sleep future = Sleep.__new__(Sleep)
     future.seconds = to_seconds(deadline, "sleep_until")
     return future

@@ -1,6 +1,5 @@
 """`Event`, `Lock` and `Semaphore`: asyncio's methods, first come first served, on any thread."""
 
-import operator
 import sys
 from typing import Literal
 
@@ -78,7 +77,9 @@ class Semaphore(Permits):
     """A count of permits. As in asyncio, `release` may take it above the `value` it began with."""
 
     def __init__(self, value: int = 1) -> None:
-        if operator.index(value) < 0:
+        if not isinstance(value, int):
+            raise TypeError(f"a Semaphore's initial value is a whole number, not {value!r}")
+        if value < 0:
             raise ValueError(f"a Semaphore's initial value must be >= 0, not {value}")
         super().__init__(value)
 
