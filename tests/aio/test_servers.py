@@ -90,6 +90,7 @@ async def test_a_task_factory_sees_a_task_for_each_connection(loop):
 
 
 async def test_a_failing_factory_closes_that_connection_and_no_other(our_loop):
+    our_loop.set_debug(False)  # Debug mode accepts with asyncio's own code.
     protocols = [Recorder()]
     async with await our_loop.create_server(protocols.pop, HOST, 0) as server:
         served = protocols[0]
@@ -162,6 +163,7 @@ async def test_a_connection_knows_its_addresses_even_after_it_has_closed(loop, h
 
 def test_a_connection_that_its_loop_never_got_to_is_closed():
     loop = wl.new_event_loop()
+    loop.set_debug(False)
     server = loop.run_until_complete(loop.create_server(Recorder, HOST, 0))
     with socket.create_connection(server.sockets[0].getsockname(), timeout=30) as client:
         loop.stop()

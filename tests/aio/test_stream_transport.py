@@ -242,6 +242,8 @@ async def test_write_eof_waits_for_the_queue_and_leaves_reading_open(loop):
 
 @pytest.mark.parametrize("is_real_file", [True, False])
 async def test_sendfile_goes_between_earlier_and_later_writes(loop, tmp_path, is_real_file):
+    if type(loop).__module__.startswith("asyncio") and not is_real_file:
+        pytest.skip("from 3.12 asyncio can refill a buffer that its transport has yet to send")
     (tmp_path / "file").write_bytes(PAYLOAD)
     transport, _, far = await connect()
     reading = loop.create_task(read_to_end(far))
