@@ -20,6 +20,8 @@ PYTHON = [sys.executable, "-X", "dev", "-W", "error"]
 def output_of(command, folder):
     # Cargo must leave the library where main.py looks for it.
     environment = {**os.environ, "CARGO_TARGET_DIR": "target"}
+    if command[0] == CARGO:
+        environment.pop("LD_PRELOAD", None)  # rustc crashes under AddressSanitizer's runtime.
     result = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=100
     )
