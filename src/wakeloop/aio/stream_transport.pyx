@@ -275,15 +275,17 @@ cdef class StreamTransport(Connection):
         with cython.critical_section(self):
             if self.held is None:
                 return 0
-            size, context = self.held_size, self.held_context
-            pieces = self.take_held()
-            if not pieces:
-                return 0
-            sent = send_pieces(self.descriptor(), pieces, 0)
+            held, size, context = self.held, self.held_size, self.held_context
+            if type(held) is bytes and self.host.forks == fork_count():
+                self.held, self.held_context, self.held_size = None, None, 0
+                sent = send_piece(self.descriptor(), held)
+            else:
+                held = self.take_held()
+                sent = send_pieces(self.descriptor(), held, 0) if held else size
             if sent == size:
                 return 0
             error = None if sent >= 0 else last_os_error()
-        made(context).run(self._queue, pieces, sent, error)
+        made(context).run(self._queue, [held] if type(held) is bytes else held, sent, error)
         return 0
 
     @cython.critical_section

@@ -246,10 +246,10 @@ cdef int visit_runnables(wl_entry* entry, visitproc visit, void* argument) noexc
 
 
 cdef int traverse(PyObject* scheduler, visitproc visit, void* argument) noexcept:
-    # Queued callbacks refer to their loop, which could else never be collected.
+    # Queued callbacks refer to their loop, which once stopped could else never be collected.
     cdef wl_queue* queue = (<Scheduler>scheduler).queue
     cdef int stop = traverse_fields(scheduler, visit, argument)
-    if stop or not queue:
+    if stop or not queue or (<Scheduler>scheduler).is_running:
         return stop
     return (
         visit_runnables(queue.local.head, visit, argument)
