@@ -72,7 +72,8 @@ def markdown(table, rows):
         cells = [show(table, summary(table, row[name])) if name in row else "" for name in columns]
         for index, name in enumerate(columns):
             if name.startswith("wakeloop") and (ratio := lead(table, row, name)):
-                cells[index] += f" (**{ratio:,.{2 if ratio < 10 else 0}f}x**)"
+                digits = 0 if ratio >= 10 else 2 if ratio >= 0.1 else 3
+                cells[index] += f" (**{ratio:,.{digits}f}x**)"
         lines.append([title, *cells, f"{max(map(spread, row.values())):.0%}"])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

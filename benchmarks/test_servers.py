@@ -1,6 +1,7 @@
 """Real web servers, loaded over loopback by wrk in a second process."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -24,9 +25,16 @@ def pem(tmp_path_factory):
     return path
 
 
+def on_core(choose):
+    """Left alone, the kernel sometimes runs the server and wrk on one core, at half the speed."""
+    if not shutil.which("taskset"):
+        return []
+    return ["taskset", "--cpu-list", str(choose(os.sched_getaffinity(0)))]
+
+
 @contextlib.contextmanager
 def serving(*arguments):
-    command = [sys.executable, Path(__file__).with_name("server.py"), *arguments]
+    command = [*on_core(min), sys.executable, Path(__file__).with_name("server.py"), *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         try:
             yield int(server.stdout.readline())
@@ -37,7 +45,9 @@ def serving(*arguments):
 def load(url):
     """Requests a second and the 99th percentile of latency, or None if requests failed."""
     command = ["wrk", "--threads=1", "--connections=50", "--duration=1s", "--latency", url]
-    report = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
+    report = subprocess.run(
+        on_core(max) + command, capture_output=True, text=True, timeout=30
+    ).stdout
     rate = re.search(r"Requests/sec: +([\d.]+)", report)
     if not rate or not float(rate[1]) or "Non-2xx" in report:
         return None

@@ -121,6 +121,32 @@ static inline traverseproc wl_install_traverse(PyObject *type, traverseproc trav
     return fields;
 }
 
+/* Keep a static type's instances from counting towards the next collection, which they still take
+ * part in. This needs the collector's header, which is two zeroed words in the versions named. */
+#if !WL_FREE_THREADED && PY_VERSION_HEX < 0x030F0000
+enum { WL_GC_HEADER = 2 * sizeof(uintptr_t) };
+
+static inline PyObject *wl_alloc_uncounted(PyTypeObject *type, Py_ssize_t items) {
+    char *memory = PyObject_Calloc(1, WL_GC_HEADER + type->tp_basicsize);
+    if (!memory) return PyErr_NoMemory();
+    PyObject *object = PyObject_Init((PyObject *)(memory + WL_GC_HEADER), type);
+    PyObject_GC_Track(object);
+    return object;
+}
+
+static inline void wl_free_uncounted(void *object) {
+    if (PyObject_GC_IsTracked(object)) PyObject_GC_UnTrack(object);
+    PyObject_Free((char *)object - WL_GC_HEADER);
+}
+
+static inline void wl_leave_uncounted(PyObject *type) {
+    ((PyTypeObject *)type)->tp_alloc = wl_alloc_uncounted;
+    ((PyTypeObject *)type)->tp_free = wl_free_uncounted;
+}
+#else
+static inline void wl_leave_uncounted(PyObject *type) {}
+#endif
+
 /* Give instances a __dict__ that is made on first use. Cython's is made with each object. */
 static inline void wl_install_dict(PyObject *type, Py_ssize_t offset) {
     ((PyTypeObject *)type)->tp_dictoffset = offset;

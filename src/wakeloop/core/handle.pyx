@@ -11,6 +11,7 @@ from wakeloop.core.capi cimport (
     PyContext_Exit,
     PyObject_Vectorcall,
     PySequence_Fast_ITEMS,
+    leave_uncounted,
     take_error,
 )
 from wakeloop.core.contexts cimport UNMADE, capture_context, make_context
@@ -176,6 +177,10 @@ cdef class TimerHandle(Handle):
         if operation == Py_EQ or operation == Py_NE:
             return (contents(self) == contents(other)) == (operation == Py_EQ)
         return PyObject_RichCompare(self._when, other._when, operation)
+
+
+# A burst of callbacks is no sign of garbage, and would else set off twice as many collections.
+leave_uncounted(Handle)
 
 
 cdef int report_caught(Host host, dict details) except -1:
