@@ -42,6 +42,19 @@ def serving(*arguments):
             server.kill()
 
 
+@pytest.fixture
+def cores_kept_awake():
+    """A virtual core that goes idle is lent to other machines, and is slow to come back."""
+    spin = "import os, time\nos.nice(19)\nwhile time.process_time() < 300: pass"
+    if hasattr(os, "SCHED_IDLE"):
+        spin = "import os\nos.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))\n" + spin
+    spinners = [subprocess.Popen([*on_core(end), sys.executable, "-c", spin]) for end in (min, max)]
+    yield
+    for spinner in spinners:
+        spinner.kill()
+        spinner.wait()
+
+
 def load(url):
     """Requests a second and the 99th percentile of latency, or None if requests failed."""
     command = ["wrk", "--threads=1", "--connections=50", "--duration=1s", "--latency", url]
@@ -57,7 +70,7 @@ def load(url):
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 @pytest.mark.parametrize("kind", ["uvicorn", "aiohttp"])
-def test_server(benchmark, record, pem, kind, scheme):
+def test_server(benchmark, record, pem, cores_kept_awake, kind, scheme):
     pytest.importorskip(kind)
     rounds = {loop: [] for loop in LOOPS}
     with contextlib.ExitStack() as servers:
