@@ -39,15 +39,38 @@ static inline void wl_cell_act(wl_cell *cell, wl_action action) {
     }
 }
 
+/* Cells of one home that are kept for its next tasks, which spares each a malloc, a free and two
+ * atomic operations. Its owner must keep two threads from using it at once. */
+typedef struct wl_spare_cells {
+    wl_entry *newest;
+    size_t count, room;
+} wl_spare_cells;
+
+static inline wl_cell *wl_cell_take_spare(wl_spare_cells *spares) {
+    wl_entry *entry = spares->newest;
+    spares->newest = entry->next;
+    spares->count--;
+    return (wl_cell *)entry;
+}
+
+static inline void wl_cell_free_spares(wl_spare_cells *spares) {
+    spares->room = 0;
+    while (spares->count) wl_cell_act(wl_cell_take_spare(spares), WL_FREE);
+}
+
 /* `state` is WL_SCHEDULED for a task that will be submitted, or WL_RUNNING for an eager one. */
-static inline wl_cell *wl_cell_new(wl_home *home, const wl_entry_kind *kind, void *task,
-                                   uint64_t state) {
-    wl_cell *cell = malloc(sizeof *cell);
-    if (!cell) return NULL;
+static inline wl_cell *wl_cell_new(wl_home *home, wl_spare_cells *spares,
+                                   const wl_entry_kind *kind, void *task, uint64_t state) {
+    wl_cell *cell;
+    if (spares->count) {
+        cell = wl_cell_take_spare(spares);
+    } else {
+        if (!(cell = malloc(sizeof *cell))) return NULL;
+        cell->home = home;
+        wl_home_hold(home);
+    }
     cell->entry = (wl_entry){.kind = kind, .owner = task};
     atomic_init(&cell->state, state);
-    cell->home = home;
-    wl_home_hold(home);
     return cell;
 }
 
@@ -65,8 +88,15 @@ static inline bool wl_cell_park(wl_cell *cell, bool watched) {
     return action != WL_LOST;
 }
 
-static inline void wl_cell_finish(wl_cell *cell) {
-    wl_cell_act(cell, wl_state_finish(&cell->state));
+static inline void wl_cell_finish(wl_cell *cell, wl_spare_cells *spares) {
+    wl_action action = wl_state_finish(&cell->state);
+    if (action == WL_FREE && spares->count < spares->room) {
+        cell->entry.next = spares->newest;
+        spares->newest = &cell->entry;
+        spares->count++;
+    } else {
+        wl_cell_act(cell, action);
+    }
 }
 
 static inline void wl_cell_discard(wl_entry *entry) {

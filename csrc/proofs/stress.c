@@ -28,6 +28,7 @@ static atomic_int unfinished;
 static atomic_bool wakers_may_leave;
 static wl_queue *queue;
 static wl_pool *pool;
+static wl_spare_cells no_spares; /* With no room, so that a sanitizer sees each free. */
 static int queue_bell[2], pool_bell[2];
 
 static void wait_for_ring(int bell) {
@@ -49,7 +50,7 @@ static int poll_task(wl_entry *entry, void *runner) {
     /* Each question has one waker, so nothing but its wake can have caused this poll. */
     assert(self->answer == self->asked && self->polls == self->asked + 1);
     if (self->asked++ == ROUNDS) {
-        wl_cell_finish(cell);
+        wl_cell_finish(cell, &no_spares);
         if (atomic_fetch_sub(&unfinished, 1) == 1) wl_bell_ring(queue_bell[1]);
         return 0;
     }
@@ -127,7 +128,7 @@ static void run_generation(bool closes_early) {
     for (task *one = tasks; one < tasks + TASKS; one++) {
         wl_home *home = (one - tasks) % 3 ? wl_worker_home(wl_pool_worker(pool, WORKERS))
                                           : &queue->home;
-        *one = (task){.cell = wl_cell_new(home, &TASK, one, WL_SCHEDULED)};
+        *one = (task){.cell = wl_cell_new(home, &no_spares, &TASK, one, WL_SCHEDULED)};
         wl_cell_act(one->cell, WL_SUBMIT);
     }
     for (size_t i = 0; i < WORKERS; i++)
@@ -140,7 +141,7 @@ static void run_generation(bool closes_early) {
     for (size_t i = 0; i < WORKERS; i++) pthread_join(workers[i], NULL);
     for (task *one = tasks; one < tasks + TASKS; one++) {
         assert(closes_early || one->polls == ROUNDS + 1);
-        if (one->polls <= ROUNDS) wl_cell_finish(one->cell);
+        if (one->polls <= ROUNDS) wl_cell_finish(one->cell, &no_spares);
     }
     wl_pool_close(pool);
     wl_queue_close(queue);

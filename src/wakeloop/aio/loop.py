@@ -11,15 +11,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 from wakeloop.aio.sockets import SocketLoop
-from wakeloop.core import fast_calls  # noqa: F401 (it speeds up LoopCore)
 from wakeloop.core.asyncio_private import STOCK_LOOP_ATTRIBUTES, StockLoop
-from wakeloop.core.loop import LoopCore
+from wakeloop.core.fast_calls import adopt_loop_methods
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
-
-# If a program replaces one of these, timers must go through its version.
-TIMER_METHODS = ("time", "call_at")
 
 
 class NoSelector:
@@ -58,7 +54,7 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         self._pool_lock = threading.Lock()
         self._streams = {}
         self._timers_are_overridden = any(
-            getattr(type(self), name) is not getattr(LoopCore, name) for name in TIMER_METHODS
+            getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
         )
         StockLoop.__init__(self, NoSelector())
         # Only signals use this pipe. While nothing is watched, a turn makes no system call.
@@ -154,6 +150,12 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         transport = await StockLoop._make_subprocess_transport(self, *args, **options)
         self._pace_clock(transport)
         return transport
+
+
+adopt_loop_methods(EventLoop)
+
+# If a program replaces one of these, timers must go through its version.
+TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
 
 
 def new_event_loop() -> EventLoop:

@@ -99,6 +99,15 @@ static inline int wl_call_builtin(PyObject *function, PyObject *first, PyObject 
     return result ? 0 : -1;
 }
 
+static inline int wl_set_method(PyTypeObject *type, PyMethodDef *method) {
+    PyObject *descriptor = PyDescr_NewMethod(type, method);
+    if (!descriptor) return -1;
+    int status = PyDict_SetItemString(type->tp_dict, method->ml_name, descriptor);
+    Py_DECREF(descriptor);
+    PyType_Modified(type);
+    return status;
+}
+
 /* Give a type's method `old` another body, which takes its arguments as vectorcall does. */
 static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction body) {
     PyMethodDef *method = PyMem_RawMalloc(sizeof *method); /* It lives as long as the type. */
@@ -106,12 +115,12 @@ static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction b
     *method = *((PyMethodDescrObject *)old)->d_method;
     method->ml_meth = body;
     method->ml_flags = METH_FASTCALL | METH_KEYWORDS;
-    PyObject *descriptor = PyDescr_NewMethod((PyTypeObject *)type, method);
-    if (!descriptor) return -1;
-    int status = PyDict_SetItemString(((PyTypeObject *)type)->tp_dict, method->ml_name, descriptor);
-    Py_DECREF(descriptor);
-    PyType_Modified((PyTypeObject *)type);
-    return status;
+    return wl_set_method((PyTypeObject *)type, method);
+}
+
+/* Have a type define an inherited method as its own. */
+static inline int wl_adopt_method(PyObject *type, PyObject *inherited) {
+    return wl_set_method((PyTypeObject *)type, ((PyMethodDescrObject *)inherited)->d_method);
 }
 
 /* Let the collector see references that only C structures hold. Returns the old function. */
@@ -120,32 +129,6 @@ static inline traverseproc wl_install_traverse(PyObject *type, traverseproc trav
     ((PyTypeObject *)type)->tp_traverse = traverse;
     return fields;
 }
-
-/* Keep a static type's instances from counting towards the next collection, which they still take
- * part in. This needs the collector's header, which is two zeroed words in the versions named. */
-#if !WL_FREE_THREADED && PY_VERSION_HEX < 0x030F0000
-enum { WL_GC_HEADER = 2 * sizeof(uintptr_t) };
-
-static inline PyObject *wl_alloc_uncounted(PyTypeObject *type, Py_ssize_t items) {
-    char *memory = PyObject_Calloc(1, WL_GC_HEADER + type->tp_basicsize);
-    if (!memory) return PyErr_NoMemory();
-    PyObject *object = PyObject_Init((PyObject *)(memory + WL_GC_HEADER), type);
-    PyObject_GC_Track(object);
-    return object;
-}
-
-static inline void wl_free_uncounted(void *object) {
-    if (PyObject_GC_IsTracked(object)) PyObject_GC_UnTrack(object);
-    PyObject_Free((char *)object - WL_GC_HEADER);
-}
-
-static inline void wl_leave_uncounted(PyObject *type) {
-    ((PyTypeObject *)type)->tp_alloc = wl_alloc_uncounted;
-    ((PyTypeObject *)type)->tp_free = wl_free_uncounted;
-}
-#else
-static inline void wl_leave_uncounted(PyObject *type) {}
-#endif
 
 /* Give instances a __dict__ that is made on first use. Cython's is made with each object. */
 static inline void wl_install_dict(PyObject *type, Py_ssize_t offset) {

@@ -44,8 +44,8 @@ cdef extern from "capi.h":
     void install_send "wl_install_send" (object cls, sendfunc send)
     int call_builtin "wl_call_builtin" (object function, object first, PyObject* second) except -1
     int install_method "wl_install_method" (object cls, object old, PyCFunction body) except -1
+    int adopt_method "wl_adopt_method" (object cls, object inherited) except -1
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
-    void leave_uncounted "wl_leave_uncounted" (object cls)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
 
     void prefetch "wl_prefetch" (const void* address)

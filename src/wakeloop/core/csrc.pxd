@@ -77,11 +77,18 @@ cdef extern from "task_cell.h" nogil:
     const wl_waker_vtable wl_task_vtable
     void wl_cell_observe(wl_cell_observer observer)
 
-    wl_cell* wl_cell_new(wl_home* home, const wl_entry_kind* kind, void* task, uint64_t state)
+    ctypedef struct wl_spare_cells:
+        size_t count
+        size_t room
+
+    void wl_cell_free_spares(wl_spare_cells* spares)
+    wl_cell* wl_cell_new(
+        wl_home* home, wl_spare_cells* spares, const wl_entry_kind* kind, void* task, uint64_t state
+    )
     void wl_cell_act(wl_cell* cell, wl_action action)
     bint wl_cell_start(wl_cell* cell)
     bint wl_cell_park(wl_cell* cell, bint watched)
-    void wl_cell_finish(wl_cell* cell)
+    void wl_cell_finish(wl_cell* cell, wl_spare_cells* spares)
     void wl_cell_discard(wl_entry* entry)
     uint64_t wl_cell_peek(wl_cell* cell)
     uint64_t wl_wakers(uint64_t word)

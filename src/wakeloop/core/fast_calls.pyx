@@ -1,16 +1,20 @@
-"""Shortcuts past Cython's argument parsing, for the loop's hottest methods.
+"""Shortcuts into the hottest methods, past Cython's argument parsing and the interpreter's checks.
 
 `*args` would make a tuple for each call, and `**options` a dictionary. Each function here takes the
 usual shape of a call, and leaves any other to the method in loop.pyx that it replaces.
 """
 
 from cpython.object cimport PyObject
+from cpython.type cimport PyType_Check, PyType_IsSubtype
 
-from wakeloop.core.capi cimport PyCFunction, call_vector, install_method
+from wakeloop.core.capi cimport PyCFunction, adopt_method, call_vector, install_method
 from wakeloop.core.handle cimport queue_callback, set_timer
 from wakeloop.core.loop cimport LoopCore
+from wakeloop.core.promise cimport Promise
 from wakeloop.core.scheduler cimport fork_count
-from wakeloop.core.task cimport Wakeup, start_task
+from wakeloop.core.task cimport Task, Wakeup, start_task
+
+from types import MethodDescriptorType
 
 cdef dict general_methods = {}
 
@@ -101,3 +105,22 @@ replace("call_soon_threadsafe", <PyCFunction>call_soon_threadsafe)
 replace("call_later", <PyCFunction>call_later)
 replace("call_at", <PyCFunction>call_at)
 replace("create_task", <PyCFunction>create_task)
+
+
+cdef int adopt_methods(cls, base) except -1:
+    """The interpreter calls a C method directly only on instances of the type that defines it."""
+    if not PyType_Check(cls) or not PyType_IsSubtype(<type>cls, <type>base):
+        raise TypeError(f"{cls!r} is not a subclass of {base!r}")
+    for name in vars(base):
+        method = getattr(cls, name, None)
+        if type(method) is MethodDescriptorType and method.__objclass__ is base:
+            adopt_method(cls, method)
+    return 0
+
+
+def adopt_loop_methods(cls):
+    """Make `LoopCore`'s methods as quick to call on this subclass as on itself."""
+    adopt_methods(cls, LoopCore)
+
+
+adopt_methods(Task, Promise)

@@ -7,12 +7,10 @@ from wakeloop.core.scheduler cimport Runnable
 
 
 cdef class Handle(Runnable):
-    cdef readonly bint _cancelled
-    cdef int count
     cdef Host host
     cdef readonly object _callback
     # Up to two arguments are kept without their tuple: one object fewer for the collector to scan.
-    cdef object first  # The whole tuple, if there are more.
+    cdef object first  # The whole tuple if there are more, and `count` is then 3.
     cdef object second
     cdef object context
     cdef list debug_notes  # In debug mode: where it was made, and its repr before cancelling.

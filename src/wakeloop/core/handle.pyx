@@ -11,7 +11,6 @@ from wakeloop.core.capi cimport (
     PyContext_Exit,
     PyObject_Vectorcall,
     PySequence_Fast_ITEMS,
-    leave_uncounted,
     take_error,
 )
 from wakeloop.core.contexts cimport UNMADE, capture_context, make_context
@@ -25,6 +24,10 @@ from wakeloop.core.asyncio_private import caller_stack, format_callback
 
 cdef extern from "contexts.h":
     void wl_unmake_context_of(Handle owner)
+
+
+cdef extern from "handle_memory.h":
+    void wl_recycle_handles(object cls)
 
 
 cdef extern from "Python.h":
@@ -42,7 +45,7 @@ cdef class Handle(Runnable):
         cdef Py_ssize_t index
         self.host = host
         self._callback = callback
-        self.count = count
+        self.count = min(count, 3)
         if count > 2:
             self.first = tuple([<object>args[index] for index in range(count)])
         elif count:
@@ -58,7 +61,7 @@ cdef class Handle(Runnable):
         cdef PyObject* result = NULL
         cdef PyObject* args[3]
         with cython.critical_section(self):
-            if self._cancelled:
+            if self.is_cancelled:
                 return 0
             callback, first, second = self._callback, self.first, self.second
         args[1], args[2] = <PyObject*>first, <PyObject*>second
@@ -71,7 +74,7 @@ cdef class Handle(Runnable):
         else:
             if self.count > 2:
                 result = PyObject_Vectorcall(
-                    callback, PySequence_Fast_ITEMS(first), self.count, NULL
+                    callback, PySequence_Fast_ITEMS(first), len(<tuple>first), NULL
                 )
             else:  # The spare place in front saves a bound method from copying them.
                 result = PyObject_Vectorcall(
@@ -104,19 +107,23 @@ cdef class Handle(Runnable):
     cpdef cancel(self):
         """Keep the callback from running, and let go of it and its arguments."""
         with cython.critical_section(self):
-            if not self._cancelled:
-                self._cancelled = True
+            if not self.is_cancelled:
+                self.is_cancelled = True
                 if self.debug_notes is not None:
                     self.debug_notes[1] = repr(self)
                 self._callback = self.first = self.second = None
 
     def cancelled(self):
-        return self._cancelled
+        return <bint>self.is_cancelled
 
     def get_context(self):
         if <PyObject*>self.context == UNMADE:
             self.context = make_context()
         return self.context
+
+    @property
+    def _cancelled(self):
+        return self.cancelled()
 
     @property
     def _context(self):
@@ -129,7 +136,7 @@ cdef class Handle(Runnable):
     @property
     def _args(self):
         with cython.critical_section(self):
-            return None if self._cancelled else as_tuple(self.count, self.first, self.second)
+            return None if self.is_cancelled else as_tuple(self.count, self.first, self.second)
 
     @property
     def __class__(self):
@@ -141,7 +148,7 @@ cdef class Handle(Runnable):
         if self.debug_notes is not None and self.debug_notes[1] is not None:
             return self.debug_notes[1]
         parts = [type(self).__name__]
-        if self._cancelled:
+        if self.is_cancelled:
             parts.append("cancelled")
         if type(self) is TimerHandle:
             parts.append(f"when={(<TimerHandle>self)._when}")
@@ -179,8 +186,7 @@ cdef class TimerHandle(Handle):
         return PyObject_RichCompare(self._when, other._when, operation)
 
 
-# A burst of callbacks is no sign of garbage, and would else set off twice as many collections.
-leave_uncounted(Handle)
+wl_recycle_handles(Handle)
 
 
 cdef int report_caught(Host host, dict details) except -1:
@@ -208,9 +214,10 @@ cdef Handle queue_callback(Host host, callback, PyObject** args, Py_ssize_t coun
     """Queue a callback, from any thread."""
     cdef Handle handle = Handle.__new__(Handle)
     handle.prepare(host, callback, args, count, context)
+    if not host.scheduler.is_running:  # In a running loop's queue it cannot be garbage.
+        reveal(<void*>handle)
     if not host.scheduler.push(handle):
         raise RuntimeError("Event loop is closed")
-    host.scheduler.hide(handle)
     return handle
 
 
@@ -230,6 +237,7 @@ cdef TimerHandle set_timer(
 cdef Handle new_handle(Host host, callback, tuple args, context):
     cdef Handle handle = Handle.__new__(Handle)
     handle.prepare(host, callback, PySequence_Fast_ITEMS(args), len(args), context)
+    reveal(<void*>handle)
     return handle
 
 

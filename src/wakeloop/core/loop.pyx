@@ -34,26 +34,24 @@ cdef class LoopCore:
         cdef LoopHost host = self._host
         with cython.critical_section(host):
             host.check_usable()
-            if host.is_running:
+            if host.scheduler.is_running:
                 raise RuntimeError("This event loop is already running")
-            host.is_running = True
+            host.scheduler.set_running(True)
         cdef void* outer = host.enter()
-        host.scheduler.set_running(True)
         try:
             if only_one_task:
                 return host.tick()
             host.run()
         finally:
-            host.scheduler.set_running(False)
             try:
                 host.clear_current_task()
             finally:
-                host.is_running = False
+                host.scheduler.set_running(False)
                 host.leave(outer)
 
     def _close_core(self):
         with cython.critical_section(self._host):
-            if self._host.is_running:
+            if self._host.scheduler.is_running:
                 raise RuntimeError("Cannot close a running event loop")
             self._host.closed = True
         self._host.close()

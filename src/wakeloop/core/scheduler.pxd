@@ -25,7 +25,10 @@ cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil
 
 cdef class Runnable:
     cdef wl_entry entry
-    cdef bint queued
+    cdef unsigned char queued
+    # Only handles use these two, but here they fit in padding.
+    cdef unsigned char is_cancelled
+    cdef unsigned char count
 
     cdef int run(self) except -1
 
@@ -47,7 +50,6 @@ cdef class Scheduler:
     cdef bint is_running
 
     cdef bint push(self, Runnable runnable) noexcept
-    cdef void hide(self, Runnable queued) noexcept
     cdef void set_running(self, bint running) noexcept
     cdef int run_batch(self, void* runner) except -1
     cdef bint has_entries(self) noexcept

@@ -37,7 +37,6 @@ import os
 cdef extern from "Python.h":
     bint PyObject_GC_IsTracked(PyObject* instance)
     void PyObject_GC_Track(void* instance)
-    void PyObject_GC_UnTrack(void* instance)
 
 
 cdef extern from *:
@@ -81,7 +80,7 @@ cdef class Runnable:
 
 
 cdef void reveal(void* runnable) noexcept:
-    """Undo `Scheduler.hide`, for a runnable that may now be part of a garbage cycle."""
+    """Show the collector a runnable that may now be garbage. Handles are made unseen by it."""
     if not FREE_THREADED and not PyObject_GC_IsTracked(<PyObject*>runnable):
         PyObject_GC_Track(runnable)
 
@@ -139,17 +138,8 @@ cdef class Scheduler:
         discard_runnable(&runnable.entry)
         return False
 
-    cdef void hide(self, Runnable queued) noexcept:
-        """Spare the collector a runnable that cannot be garbage while its loop is running.
-
-        A burst of callbacks would else spend a quarter of its time being scanned.
-        """
-        if not FREE_THREADED and self.is_running:
-            PyObject_GC_UnTrack(<void*>queued)
-
     cdef void set_running(self, bint running) noexcept:
         cdef wl_entry* entry
-        self.is_running = running
         if not running:
             wl_queue_collect(self.queue)
             entry = self.queue.local.head
@@ -158,6 +148,7 @@ cdef class Scheduler:
                     reveal(entry.owner)
                 entry = entry.next
         wl_queue_set_running(self.queue, running)
+        self.is_running = running  # Last, since another thread may then run or close the loop.
 
     cdef int run_batch(self, void* runner) except -1:
         """The hot loop."""

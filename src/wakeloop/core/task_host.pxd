@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.csrc cimport wl_cell, wl_entry_kind, wl_home, wl_queue
+from wakeloop.core.csrc cimport wl_cell, wl_entry_kind, wl_home, wl_queue, wl_spare_cells
 from wakeloop.core.future cimport Budget
 from wakeloop.core.host cimport Host
 from wakeloop.core.promise cimport Promise
@@ -18,6 +18,7 @@ cdef class OwnedTask(Promise):
 
 cdef class TaskHost(Host):
     cdef wl_home* home
+    cdef wl_spare_cells spare_cells
     cdef OwnedTask newest
     cdef size_t adopted
     cdef size_t unfinished
@@ -36,7 +37,7 @@ cdef class TaskHost(Host):
     cdef wl_cell* adopt(
         self, OwnedTask task, const wl_entry_kind* kind, uint64_t state
     ) except NULL
-    cdef int forget(self, OwnedTask task) except -1
+    cdef int forget(self, OwnedTask task, wl_cell* cell) except -1
     cdef int clear_current_task(self) except -1
     cdef list tasks(self)
     cdef size_t count_cells(self) except? 0

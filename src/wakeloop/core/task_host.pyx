@@ -12,6 +12,7 @@ from wakeloop.core.asyncio_private cimport (
 from wakeloop.core.csrc cimport (
     wl_cell,
     wl_cell_finish,
+    wl_cell_free_spares,
     wl_cell_new,
     wl_entry_kind,
     wl_home,
@@ -27,14 +28,19 @@ from wakeloop.core.scheduler cimport fork_count, task_vtable, this_thread
 
 cdef extern from *:
     """
-    static _Atomic uint64_t wl_task_numbers = 1;
-    #define wl_take_task_numbers(count) \
-        atomic_fetch_add_explicit(&wl_task_numbers, count, memory_order_relaxed)
+    #ifdef Py_GIL_DISABLED
+    _Atomic
+    #endif
+    static uint64_t wl_task_numbers = 1;
+    #define wl_take_task_numbers(count) ((wl_task_numbers += count) - count)
     #define wl_home_holds(home) atomic_load(&(home)->holds)
     """
     uint64_t wl_take_task_numbers(uint64_t count)
     size_t wl_home_holds(wl_home* home)
 
+
+cdef enum:
+    MOST_SPARE_CELLS = 1024
 
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
 
@@ -55,8 +61,7 @@ cdef class OwnedTask(Promise):
         with cython.critical_section(self):
             cell, self.cell = self.cell, NULL
         if cell:
-            wl_cell_finish(cell)
-            (<TaskHost>self.host).forget(self)
+            (<TaskHost>self.host).forget(self, cell)
             self.unlist()
         return 0
 
@@ -70,6 +75,9 @@ cdef class OwnedTask(Promise):
 
 cdef class TaskHost(Host):
     """A host that owns tasks, from their spawn until they are done."""
+
+    def __cinit__(self):
+        self.spare_cells.room = MOST_SPARE_CELLS
 
     cdef void* enter(self) noexcept:
         """Become this thread's host. Returns what to pass to `leave`."""
@@ -123,7 +131,7 @@ cdef class TaskHost(Host):
                 raise
         with cython.critical_section(self):
             self.check_usable()
-            cell = task.cell = wl_cell_new(self.home, kind, <void*>task, state)
+            cell = task.cell = wl_cell_new(self.home, &self.spare_cells, kind, <void*>task, state)
             if not cell:
                 raise MemoryError
             self.adopted += 1
@@ -137,8 +145,9 @@ cdef class TaskHost(Host):
             self.briefly_listed += 1
         return cell
 
-    cdef int forget(self, OwnedTask task) except -1:
+    cdef int forget(self, OwnedTask task, wl_cell* cell) except -1:
         with cython.critical_section(self):
+            wl_cell_finish(cell, &self.spare_cells)
             self.unfinished -= 1
             older, task.older = task.older, None
             if older is not None:
@@ -169,13 +178,15 @@ cdef class TaskHost(Host):
         return found
 
     cdef size_t count_cells(self) except? 0:
-        return wl_home_holds(self.home) - 1  # The other hold is its owner's.
+        with cython.critical_section(self):  # One of the holds is this host's own.
+            return wl_home_holds(self.home) - 1 - self.spare_cells.count
 
     cdef int abandon_tasks(self) except -1:
         """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
         cdef OwnedTask task
         with cython.critical_section(self):
             self.closed = True
+            wl_cell_free_spares(&self.spare_cells)
         for task in self.tasks():
             task.retire()
         return 0

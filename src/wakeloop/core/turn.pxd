@@ -14,7 +14,6 @@ cdef class LoopHost(TaskHost):
     cdef Py_ssize_t jobs_out
     cdef list children  # Under a virtual clock, the transports of child processes.
     cdef double last_jump  # The real time of the last jump or new child, while there are any.
-    cdef bint is_running
     cdef bint stopping
     cdef unsigned turns
     cdef unsigned busy_turns_left
