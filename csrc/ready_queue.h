@@ -86,6 +86,12 @@ static inline wl_entry *wl_queue_next_in_batch(wl_queue *queue) {
     return entry;
 }
 
+/* Whether nothing has been queued since the batch began. */
+static inline bool wl_queue_holds_only_batch(wl_queue *queue) {
+    return !wl_queue_peek_inbox(queue) &&
+           (!queue->local.head || queue->local.tail == queue->batch_end);
+}
+
 static inline bool wl_queue_task_is_next(wl_queue *queue) {
     return queue->batch_end && queue->local.head->kind->is_task;
 }

@@ -55,6 +55,10 @@ static inline void wl_heap_settle(wl_heap *heap, size_t index, wl_heap_slot slot
         index = parent;
     }
     for (size_t first; (first = index * WL_HEAP_WAYS + 1) < heap->ordered;) {
+        /* In a large heap each level is a cache miss, so ask for the next one's candidates now. */
+        if ((first + WL_HEAP_WAYS) * WL_HEAP_WAYS < heap->ordered)
+            for (size_t child = first; child <= first + WL_HEAP_WAYS; child++)
+                __builtin_prefetch(&heap->slots[child * WL_HEAP_WAYS]);
         size_t least = first;
         size_t end = first + WL_HEAP_WAYS < heap->ordered ? first + WL_HEAP_WAYS : heap->ordered;
         for (size_t child = first + 1; child < end; child++)

@@ -2,10 +2,11 @@
 
 cimport cython
 
-from wakeloop.aio.raw_socket cimport Address, accept_connection, descriptor_of_plain, would_block
+from wakeloop.aio.raw_socket cimport Address, accept_connection, descriptor_of_plain
 from wakeloop.aio.stream_transport cimport StreamTransport
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.loop cimport LoopCore
+from wakeloop.core.socket_calls cimport would_block
 
 
 @cython.final

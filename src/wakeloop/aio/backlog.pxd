@@ -1,4 +1,6 @@
 cimport cython
+from cpython.bytes cimport PyBytes_GET_SIZE
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 
 
 @cython.final
@@ -12,6 +14,9 @@ cdef class Backlog:
 
 
 cdef object as_piece(object data)
-cdef Py_ssize_t size_of(object piece) noexcept
 cdef Py_ssize_t send_piece(int fd, object piece) noexcept
 cdef Py_ssize_t send_pieces(int fd, object pieces, Py_ssize_t start) except -2
+
+
+cdef inline Py_ssize_t size_of(object piece) noexcept:
+    return PyBytes_GET_SIZE(piece) if type(piece) is bytes else PyMemoryView_GET_BUFFER(piece).len

@@ -7,38 +7,26 @@ they keep the GIL.
 
 cimport cython
 from cpython.buffer cimport PyBuffer_IsContiguous
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.string cimport memset
 from posix.uio cimport iovec
 
-from wakeloop.aio.raw_socket cimport would_block
+from wakeloop.core.socket_calls cimport LARGEST_SEND, SEND_FLAGS, send, would_block
 
 from collections import deque
 
 
 cdef extern from "<sys/socket.h>":
-    """
-    #ifndef MSG_NOSIGNAL
-    #define MSG_NOSIGNAL 0
-    #endif
-    """
-    enum:
-        MSG_DONTWAIT
-        MSG_NOSIGNAL
-
     struct msghdr:
         iovec* msg_iov
         size_t msg_iovlen
 
-    Py_ssize_t send(int fd, const void* buffer, size_t size, int flags)
     Py_ssize_t sendmsg(int fd, const msghdr* message, int flags)
 
 
 cdef enum:
     MOST_PIECES = 1024  # IOV_MAX, on Linux, macOS and the BSDs.
-    # No socket takes this much at once, and macOS refuses a call whose total overflows an int.
-    MOST_BYTES = 1 << 30
 
 
 @cython.final
@@ -84,24 +72,19 @@ cdef inline char* start_of(piece) noexcept:
     return <char*>PyMemoryView_GET_BUFFER(piece).buf
 
 
-cdef Py_ssize_t size_of(piece) noexcept:
-    return PyBytes_GET_SIZE(piece) if type(piece) is bytes else PyMemoryView_GET_BUFFER(piece).len
-
-
 cdef inline Py_ssize_t zero_if_full(Py_ssize_t count) noexcept:
     return 0 if count < 0 and would_block() else count
 
 
 cdef Py_ssize_t send_piece(int fd, piece) noexcept:
-    cdef Py_ssize_t size = min(size_of(piece), <Py_ssize_t>MOST_BYTES)
-    return zero_if_full(send(fd, start_of(piece), size, MSG_DONTWAIT | MSG_NOSIGNAL))
+    return zero_if_full(send(fd, start_of(piece), size_of(piece)))
 
 
 cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     """Send in one system call, leaving out the first `start` bytes of the first piece."""
     cdef iovec[MOST_PIECES] parts
     cdef msghdr message
-    cdef Py_ssize_t size, count = 0, room = MOST_BYTES
+    cdef Py_ssize_t size, count = 0, room = LARGEST_SEND
     if len(pieces) == 1 and not start:  # The plain call is the cheaper.
         return send_piece(fd, pieces[0])
     for piece in pieces:
@@ -116,4 +99,4 @@ cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     memset(&message, 0, sizeof(message))
     message.msg_iov = parts
     message.msg_iovlen = count
-    return zero_if_full(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL))
+    return zero_if_full(sendmsg(fd, &message, SEND_FLAGS))

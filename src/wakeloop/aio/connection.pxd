@@ -18,10 +18,8 @@ cdef class Connection(Postponer):
     cdef object server
     cdef dict extra  # Made, and filled, as it is asked for.
     cdef Backlog backlog  # None while nothing waits to be sent.
-    # What a busy turn will send together: None, bytes or a list. There is then no backlog.
-    cdef object held
+    cdef bytes held  # What a busy turn will send later, or None. There is then no backlog.
     cdef object held_context
-    cdef Py_ssize_t held_size
     cdef object drained  # A future for the backlog's end. Set for as long as a sendfile lasts.
     cdef object attributes
     cdef object __weakref__

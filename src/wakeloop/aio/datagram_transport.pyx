@@ -4,33 +4,80 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 
 from wakeloop.aio.raw_socket cimport (
-    LARGEST_READ,
     Address,
     address_from_python,
     address_to_python,
     descriptor_of_plain,
     last_os_error,
-    read_space,
     receive_from,
     same_address,
     send_to,
-    would_block,
 )
+from wakeloop.core.csrc cimport wl_monotonic
+from wakeloop.core.loop cimport LoopCore
+from wakeloop.core.reactor cimport READ, Watch
+from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, would_block
+from wakeloop.core.turn cimport LoopHost
 
 from wakeloop.core.asyncio_private import StockDatagramTransport
 
 cdef object Stock = StockDatagramTransport
 
+# How long one socket's datagrams may keep the others waiting.
+cdef double LONGEST_RUN = 0.0002
+
+cdef enum:
+    TURNS_BETWEEN_TRIES = 8
+
 
 @cython.final
-cdef class Peers:
-    """Whom a socket talks to. Datagrams tend to come in runs, so the last sender is kept."""
+cdef class Endpoint:
+    """What a transport needs for each datagram, where no attribute has to be looked up."""
 
+    cdef LoopHost host
+    cdef Watch watch
+    cdef object sock
     cdef int family
     cdef bint is_connected
     cdef bint is_free  # It may send to anyone.
+    # Datagrams tend to come in runs, so the last sender is kept.
     cdef Address last
     cdef object last_name
+    cdef int turns_until_try  # Of a second read, which is wasted where they come singly.
+
+    def __cinit__(self, LoopCore loop not None, sock, bint is_connected, bint is_free):
+        self.host, self.sock, self.family = loop._host, sock, sock.family
+        self.watch = self.host.reactor.watch(descriptor_of_plain(sock))
+        self.is_connected, self.is_free = is_connected, is_free
+
+    cdef int read(self, transport) except -1:
+        """Deliver a datagram, and then more for as long as the next turns would do nothing else."""
+        cdef size_t size = min(<size_t>transport.max_size, <size_t>LARGEST_READ)
+        reader = self.watch.get_runnable(READ)
+        if not self.deliver(transport, size):
+            return 0
+        if self.turns_until_try > 0:
+            self.turns_until_try -= 1
+            return 0
+        self.turns_until_try = TURNS_BETWEEN_TRIES
+        cdef double end = wl_monotonic() + LONGEST_RUN
+        while self.host.has_only_io_until(end) and self.watch.get_runnable(READ) is reader:
+            if not self.deliver(transport, size):
+                break
+            self.turns_until_try = 0
+        return 0
+
+    cdef bint deliver(self, transport, size_t size) except -1:
+        cdef Address sender
+        cdef char* space = read_space
+        cdef Py_ssize_t count = receive_from(descriptor_of_plain(self.sock), space, size, &sender)
+        if count >= 0:
+            data = PyBytes_FromStringAndSize(space, count)
+            transport._protocol.datagram_received(data, self.name_of(&sender))
+        elif not would_block():
+            error = last_os_error()
+            transport._protocol.error_received(error)
+        return count >= 0
 
     cdef object name_of(self, const Address* sender):
         with cython.critical_section(self):
@@ -41,44 +88,37 @@ cdef class Peers:
             self.last, self.last_name = sender[0], name
         return name
 
+    cdef bint parse(self, name, Address* address) except -1:
+        with cython.critical_section(self):
+            if name is self.last_name and name is not None:  # A reply.
+                address[0] = self.last
+                return True
+        return address_from_python(name, self.family, address)
+
 
 class DatagramTransport(StockDatagramTransport):
     def __init__(self, loop, sock, protocol, address, waiter, extra):
         Stock.__init__(self, loop, sock, protocol, address, waiter, extra)
-        cdef Peers peers = Peers()
-        peers.family = sock.family
-        peers.is_connected = self.get_extra_info("peername")
-        peers.is_free = not (peers.is_connected or address)
-        self._peers = peers
+        is_connected = self.get_extra_info("peername")
+        self._endpoint = Endpoint(loop, sock, is_connected, not (is_connected or address))
 
     @cython.binding(True)
     def _read_ready(self):
-        cdef Address sender
-        cdef char* space = read_space
-        if self._conn_lost:
-            return
-        cdef Peers peers = self._peers
-        cdef size_t size = min(<size_t>self.max_size, <size_t>LARGEST_READ)
-        cdef Py_ssize_t count = receive_from(descriptor_of_plain(self._sock), space, size, &sender)
-        if count >= 0:
-            data = PyBytes_FromStringAndSize(space, count)
-            self._protocol.datagram_received(data, peers.name_of(&sender))
-        elif not would_block():
-            error = last_os_error()
-            self._protocol.error_received(error)
+        if not self._conn_lost:
+            (<Endpoint?>self._endpoint).read(self)
 
     @cython.binding(True)
     def sendto(self, data, addr=None):
         cdef Address address
         cdef Address* to = NULL
-        cdef Peers peers = self._peers
+        cdef Endpoint endpoint = self._endpoint
         if type(data) is not bytes or not data or self._closing or self._buffer:
             return Stock.sendto(self, data, addr)
-        if peers.is_free and address_from_python(addr, peers.family, &address):
+        if endpoint.is_free and endpoint.parse(addr, &address):
             to = &address
-        elif not peers.is_connected or addr is not None:
+        elif not endpoint.is_connected or addr is not None:
             return Stock.sendto(self, data, addr)
-        cdef int fd = descriptor_of_plain(self._sock)
+        cdef int fd = descriptor_of_plain(endpoint.sock)
         if send_to(fd, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), to) < 0:
             if would_block():
                 return Stock.sendto(self, data, addr)

@@ -9,10 +9,6 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-/* Where a thread receives. What arrives is copied out before any Python code runs. */
-enum { WL_LARGEST_READ = 256 * 1024 };
-static _Thread_local char wl_read_space[WL_LARGEST_READ] __attribute__((unused));
-
 typedef struct {
     socklen_t size; /* 0 if there is no address. */
     union {

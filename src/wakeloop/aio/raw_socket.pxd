@@ -14,12 +14,7 @@ cdef extern from "raw_socket.h":
     Py_ssize_t receive_from "wl_receive_from" (int fd, char* space, size_t size, Address* sender)
     Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)
 
-    enum:
-        LARGEST_READ "WL_LARGEST_READ"
-    char* read_space "wl_read_space"
-
 
 cpdef bint is_plain(object sock) except -1
 cdef int descriptor_of_plain(object sock) except? -1
-cdef bint would_block() noexcept
 cdef object last_os_error()

@@ -1,7 +1,7 @@
 """What the transports need in order to make system calls on a socket object's descriptor."""
 
 from cpython.object cimport Py_TYPE
-from libc.errno cimport EAGAIN, EINTR, errno
+from libc.errno cimport errno
 
 import os
 from socket import SocketType
@@ -38,10 +38,6 @@ def needs_no_lookup(sock, address):
     # The subclass's own `family` makes an enum member, which costs as much as a system call.
     cdef int family = family_of(sock)
     return family in (AF_INET, AF_INET6) and address_from_python(address, family, &parsed)
-
-
-cdef bint would_block() noexcept:
-    return errno == EAGAIN or errno == EINTR
 
 
 cdef object last_os_error():

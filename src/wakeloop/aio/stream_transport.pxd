@@ -22,8 +22,8 @@ cdef class StreamTransport(Connection):
     cdef int read_nothing(self, Py_ssize_t count, object error) except -1
     cdef int send(self, list pieces) except -1
     cdef bint may_hold(self, Py_ssize_t size) except -1
-    cdef int hold(self, object piece, Py_ssize_t size) except -1
-    cdef list take_held(self)
+    cdef int hold(self, object piece) except -1
+    cdef bytes take_held(self)
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1
     cdef int queue(self, object pieces, Py_ssize_t sent, object error) except -1

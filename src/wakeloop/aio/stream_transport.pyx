@@ -5,19 +5,20 @@ It calls its protocol when asyncio's would, in the same order and the same conte
 
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_Concat, PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF
+from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, size_of
 from wakeloop.aio.connection cimport Connection
-from wakeloop.aio.raw_socket cimport LARGEST_READ, last_os_error, read_space, would_block
+from wakeloop.aio.raw_socket cimport last_os_error
 from wakeloop.core.capi cimport steal, take_error
 from wakeloop.core.contexts cimport capture_context, made
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport READ, WRITE
 from wakeloop.core.scheduler cimport fork_count, this_thread
+from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, would_block
 from wakeloop.core.turn cimport LoopHost
 
 import logging
@@ -26,11 +27,6 @@ import sys
 from asyncio import BufferedProtocol, constants
 
 from wakeloop.core.asyncio_private import StockTransport, set_result_unless_cancelled
-
-
-cdef extern from "<sys/socket.h>":
-    const int MSG_DONTWAIT
-    Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)
 
 
 cdef extern from "Python.h":
@@ -42,7 +38,6 @@ cdef extern from "Python.h":
 cdef enum:
     HIGH_WATER = 64 * 1024
     MOST_HELD = 32 * 1024
-    MOST_HELD_APART = 16  # More pieces than this are cheaper joined.
 
 cdef object logger = logging.getLogger("asyncio")
 
@@ -129,7 +124,7 @@ cdef class StreamTransport(Connection):
     cdef int read_bytes(self) except -1:
         cdef char* space = read_space
         cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
-        cdef Py_ssize_t count = recv(self.descriptor(), space, size, MSG_DONTWAIT)
+        cdef Py_ssize_t count = receive(self.descriptor(), space, size)
         if count <= 0:
             return self.read_nothing(count, read_error(count))
         data = PyBytes_FromStringAndSize(space, count)
@@ -154,7 +149,7 @@ cdef class StreamTransport(Connection):
             PyObject_GetBuffer(buffer, &space, PyBUF_WRITABLE)
         except BaseException as mistake:
             return self.fail(mistake, message)
-        cdef Py_ssize_t count = recv(fd, space.buf, space.len, MSG_DONTWAIT)
+        cdef Py_ssize_t count = receive(fd, space.buf, space.len)
         error = read_error(count)
         PyBuffer_Release(&space)
         if count <= 0:
@@ -197,7 +192,7 @@ cdef class StreamTransport(Connection):
             self.drop_write()
             return
         if self.may_hold(size):
-            self.hold(data, size)
+            self.hold(data)
         elif self.held is not None:
             self.send([data])
         else:
@@ -224,13 +219,13 @@ cdef class StreamTransport(Connection):
             return
         if self.may_hold(size):
             for piece in pieces:
-                self.hold(piece, size_of(piece))
+                self.hold(piece)
         else:
             self.send(pieces)
 
     cdef int send(self, list pieces) except -1:
         if self.held is not None:
-            pieces = self.take_held() + pieces
+            pieces.insert(0, self.take_held())
         cdef Py_ssize_t sent = 0
         if self.backlog is None:
             sent = send_pieces(self.descriptor(), pieces, 0)
@@ -240,57 +235,51 @@ cdef class StreamTransport(Connection):
 
     cdef bint may_hold(self, Py_ssize_t size) except -1:
         """Whether the turn is busy, and this much more could not make the protocol pause."""
+        if self.held is not None:
+            size += len(self.held)
         return (
             (<LoopHost?>self.host).may_put_off
             and self.backlog is None
             and not self.closing
-            and self.held_size + size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
+            and size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
             and this_thread().host == <void*>self.host
         )
 
-    cdef int hold(self, piece, Py_ssize_t size) except -1:
-        if type(piece) is not bytes:
-            piece = piece.tobytes()
+    cdef int hold(self, piece) except -1:
         if self.held is None:
             self.held_context = capture_context()
             (<LoopHost>self.host).put_off(self)
-            self.held = piece
-        elif type(self.held) is bytes:
-            self.held = [self.held, piece]
-        else:
-            (<list>self.held).append(piece)
-        self.held_size += size
+            self.held = piece if type(piece) is bytes else piece.tobytes()
+            return 0
+        # Given the only reference, this appends in place.
+        cdef PyObject* joined = <PyObject*>self.held
+        Py_INCREF(self.held)
+        self.held = None
+        PyBytes_Concat(&joined, piece)
+        self.held = <bytes>steal(joined)  # NULL raises the MemoryError.
         return 0
 
-    cdef list take_held(self):
-        held, self.held, self.held_context, self.held_size = self.held, None, None, 0
-        if self.host.forks != fork_count():  # They are the parent's to send.
-            return []
-        if type(held) is bytes:
-            return [held]
-        return [b"".join(held)] if len(held) > MOST_HELD_APART else held
+    cdef bytes take_held(self):
+        held, self.held, self.held_context = self.held, None, None
+        return held if self.host.forks == fork_count() else b""  # They are the parent's to send.
 
     cdef int catch_up(self) except -1:
-        cdef Py_ssize_t size, sent
+        cdef Py_ssize_t sent
         with cython.critical_section(self):
             if self.held is None:
                 return 0
-            held, size, context = self.held, self.held_size, self.held_context
-            if type(held) is bytes and self.host.forks == fork_count():
-                self.held, self.held_context, self.held_size = None, None, 0
-                sent = send_piece(self.descriptor(), held)
-            else:
-                held = self.take_held()
-                sent = send_pieces(self.descriptor(), held, 0) if held else size
-            if sent == size:
+            context = self.held_context
+            held = self.take_held()
+            sent = send_piece(self.descriptor(), held) if held else 0
+            if sent == len(held):
                 return 0
             error = None if sent >= 0 else last_os_error()
-        made(context).run(self._queue, [held] if type(held) is bytes else held, sent, error)
+        made(context).run(self._queue, held, sent, error)
         return 0
 
     @cython.critical_section
-    def _queue(self, pieces, Py_ssize_t sent, error):
-        self.queue([bytes(piece) for piece in pieces], max(sent, 0), error)
+    def _queue(self, bytes piece not None, Py_ssize_t sent, error):
+        self.queue((piece,), max(sent, 0), error)
 
     cdef int check_writable(self, str method) except -1:
         if self._eof:

@@ -10,6 +10,8 @@
 #define WL_FREE_THREADED 0
 #endif
 
+enum { WL_CACHE_LINE = 64 };
+
 /* The empty asm keeps gcc from deleting a function that does nothing but prefetch. */
 static inline void wl_prefetch(const void *address) {
     __builtin_prefetch(address);

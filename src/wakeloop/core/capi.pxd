@@ -48,6 +48,7 @@ cdef extern from "capi.h":
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
 
+    const int CACHE_LINE "WL_CACHE_LINE"
     void prefetch "wl_prefetch" (const void* address)
 
     # Take over a reference that C code owns.

@@ -9,7 +9,7 @@ cimport cython
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_DECREF, Py_INCREF, _Py_REFCNT
 
-from wakeloop.core.capi cimport FREE_THREADED, install_traverse, steal
+from wakeloop.core.capi cimport CACHE_LINE, FREE_THREADED, install_traverse, prefetch, steal
 from wakeloop.core.csrc cimport (
     wl_cell_observe,
     wl_cell_observer,
@@ -93,6 +93,9 @@ cdef inline Runnable take_runnable(wl_entry* entry):
 
 
 cdef int run_runnable(wl_entry* entry, void* runner) except -1:
+    # In a long queue the next entry is a cache miss, which can pass while this one runs.
+    prefetch(entry.next)
+    prefetch(<char*>entry.next + CACHE_LINE)
     return take_runnable(entry).run()
 
 

@@ -10,6 +10,7 @@ from cpython.ref cimport Py_INCREF
 
 from wakeloop.core.asyncio_private cimport set_current_task
 from wakeloop.core.capi cimport (
+    CACHE_LINE,
     PYGEN_ERROR,
     PYGEN_RETURN,
     PyContext_CheckExact,
@@ -71,7 +72,6 @@ cdef extern from "contexts.h":
 
 
 cdef enum:
-    CACHE_LINE = 64
     TASKS_THAT_FIT_IN_CACHE = 256
 
 cdef object StockTask = asyncio.Task

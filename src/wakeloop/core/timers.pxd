@@ -21,8 +21,8 @@ cdef class Timers:
     cdef int insert(self, wl_timer* timer, double deadline) except -1
     cdef void cancel(self, wl_timer* timer) noexcept
     cdef bint pop_due(self, double now, wl_timer* taken) noexcept
-    cdef void fire(self, double now) noexcept
-    cdef void fire_due(self) noexcept
+    cdef bint fire(self, double now) noexcept
+    cdef bint fire_due(self) noexcept
     cdef double next_deadline(self) noexcept
     cdef double begin_sleep(self) noexcept
     cdef void end_sleep(self) noexcept

@@ -106,11 +106,14 @@ cdef class Timers:
             wl_heap_remove(&self.heap, self.heap.slots[0].timer)
             return True
 
-    cdef void fire(self, double now) noexcept:
+    cdef bint fire(self, double now) noexcept:
+        """Fire those that are due at `now`, and say whether there were any."""
+        cdef bint has_fired = False
         cdef wl_timer taken
         cdef ThisThread* thread = this_thread()
         thread.activity = FIRING_TIMERS
         while self.pop_due(now, &taken):
+            has_fired = True
             if not taken.callback:
                 wl_waker_wake(&taken.waker)
             elif self.closed:
@@ -118,10 +121,10 @@ cdef class Timers:
             else:
                 self.scheduler.push(<Runnable>steal(taken.callback))
         thread.activity = OTHER
+        return has_fired
 
-    cdef void fire_due(self) noexcept:
-        if self.heap.count:
-            self.fire(self.now())
+    cdef bint fire_due(self) noexcept:
+        return self.heap.count != 0 and self.fire(self.now())
 
     cdef double next_deadline(self) noexcept:
         with cython.critical_section(self):

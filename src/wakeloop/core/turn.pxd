@@ -15,6 +15,7 @@ cdef class LoopHost(TaskHost):
     cdef list children  # Under a virtual clock, the transports of child processes.
     cdef double last_jump  # The real time of the last jump or new child, while there are any.
     cdef bint stopping
+    cdef bint timers_have_fired  # In this turn.
     cdef unsigned turns
     cdef unsigned busy_turns_left
     cdef bint may_put_off  # Whether `put_off` may be called, by the loop's thread.
@@ -29,6 +30,7 @@ cdef class LoopHost(TaskHost):
     cdef int run_busy_batch(self) except -1
     cdef int put_off(self, Postponer postponer) except -1
     cdef int catch_up(self) except -1
+    cdef bint has_only_io_until(self, double end) except -1
     cdef bint run_one(self) except -1
     cdef bint tick(self) except -1
     cdef int close(self) except -1

@@ -14,6 +14,7 @@ from wakeloop.core.csrc cimport (
     wl_queue,
     wl_queue_begin_batch,
     wl_queue_fall_asleep,
+    wl_queue_holds_only_batch,
     wl_queue_next_in_batch,
     wl_queue_wake_up,
 )
@@ -84,7 +85,7 @@ cdef class LoopHost(TaskHost):
             self.reactor.dispatch(events)
         if events >= BUSY_EVENTS:
             self.busy_turns_left = BUSY_TURNS
-        self.timers.fire_due()
+        self.timers_have_fired = self.timers.fire_due()
         wl_queue_begin_batch(self.scheduler.queue)
         if self.shuffle is not None:
             self.scheduler.shuffle_tasks(self.shuffle)
@@ -189,6 +190,17 @@ cdef class LoopHost(TaskHost):
             del self.postponed[:done]
             self.catch_up()  # Ctrl-C in one must not strand the rest.
         return 0
+
+    cdef bint has_only_io_until(self, double end) except -1:
+        """Whether it is not yet `end`, and no timer, task or callback awaits the next turn.
+
+        A reader may then read again at once, since nobody could tell that from a new turn.
+        """
+        if not self.batch or self.stopping or self.timers_have_fired or self.timers.is_virtual:
+            return False
+        if self.forks != fork_count() or not wl_queue_holds_only_batch(self.batch):
+            return False
+        return wl_monotonic() < min(end, self.timers.next_deadline())
 
     cdef bint run_one(self) except -1:
         """Run the batch's next entry, timing it in debug mode. True if it polled a task."""

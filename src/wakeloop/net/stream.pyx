@@ -5,34 +5,17 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_SetFromErrno
-from libc.errno cimport EAGAIN, EINTR, errno
 from libc.string cimport memcpy
 
 from wakeloop.core.poll cimport NotReady
 from wakeloop.core.reactor cimport READ, WRITE, Watch
+from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, send, would_block
 from wakeloop.net.socket cimport Operation, Socket
 
 from asyncio import IncompleteReadError
+from socket import SHUT_WR
 
 from wakeloop.core.basics import ready
-
-
-cdef extern from "<sys/socket.h>":
-    """
-    #ifndef MSG_NOSIGNAL
-    #define MSG_NOSIGNAL 0
-    #endif
-    enum { WL_SCRATCH_SIZE = 256 * 1024 };
-    static _Thread_local char wl_scratch[WL_SCRATCH_SIZE];
-    """
-    enum:
-        MSG_NOSIGNAL
-        SHUT_WR
-        SCRATCH_SIZE "WL_SCRATCH_SIZE"
-    char* scratch "wl_scratch"
-    Py_ssize_t recv(int fd, void* buffer, size_t size, int flags)
-    Py_ssize_t send(int fd, const void* buffer, size_t size, int flags)
-
 
 cdef enum:
     WOULD_BLOCK = -2
@@ -84,10 +67,8 @@ cdef class Stream(Socket):
         return self._socket.getpeername()
 
     cdef Py_ssize_t receive(self, char* buffer, Py_ssize_t size) except -1:
-        cdef Py_ssize_t count = recv(self.fd, buffer, size, 0)
-        while count < 0 and errno == EINTR:
-            count = recv(self.fd, buffer, size, 0)
-        if count < 0 and errno != EAGAIN:
+        cdef Py_ssize_t count = receive(self.fd, buffer, size)
+        if count < 0 and not would_block():
             PyErr_SetFromErrno(OSError)
         self.drained_watch = self.latest_watch if count and count < size else None
         if self.drained_watch is not None:
@@ -138,14 +119,14 @@ cdef class Read(Operation):
         return outcome
 
     cdef object read_from(self, Stream stream):
-        cdef char* buffer = scratch
+        cdef char* buffer = read_space
         cdef Py_ssize_t count
         while len(stream.unread) < (self.size if self.exact else min(self.size, 1)):
             # Skip a call that would almost surely fail. If it would not, the reactor will say so.
             if self.waiter is None and stream.looks_empty():
                 return NotReady
             count = stream.receive(
-                buffer, SCRATCH_SIZE if self.exact else min(self.size, <Py_ssize_t>SCRATCH_SIZE)
+                buffer, LARGEST_READ if self.exact else min(self.size, <Py_ssize_t>LARGEST_READ)
             )
             if count == WOULD_BLOCK:
                 return NotReady
@@ -181,19 +162,15 @@ cdef class WriteAll(Operation):
         PyBuffer_Release(&self.data)
 
     cdef object attempt(self):
+        cdef char* start = <char*>self.data.buf
         cdef Py_ssize_t count
         while self.sent < self.data.len:
-            count = send(
-                self.socket.fd,
-                <char*>self.data.buf + self.sent,
-                self.data.len - self.sent,
-                MSG_NOSIGNAL,
-            )
+            count = send(self.socket.fd, start + self.sent, self.data.len - self.sent)
             if count >= 0:
                 self.sent += count
-            elif errno == EAGAIN:
+            elif would_block():
                 return NotReady
-            elif errno != EINTR:
+            else:
                 PyErr_SetFromErrno(OSError)
         PyBuffer_Release(&self.data)  # So that a bytearray can be resized again.
         return None
