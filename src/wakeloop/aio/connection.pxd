@@ -33,7 +33,7 @@ cdef class Connection(Postponer):
     cdef object socket_object(self)
     cdef int close_socket(self) except -1
     cdef object info(self, object name, object default)
-    cdef int descriptor(self) except? -1
+    cdef int descriptor(self) noexcept
     cdef int when_ready(self, Direction direction, object callback) except -1
     cdef int fail(self, object error, str message) except -1
     cdef int report(self, object error, str message) except -1

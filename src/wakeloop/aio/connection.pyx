@@ -15,6 +15,7 @@ from wakeloop.aio.backlog cimport Backlog
 from wakeloop.aio.raw_socket cimport (
     Address,
     address_to_python,
+    descriptor_in,
     descriptor_of_plain,
     find_local_address,
     find_peer_address,
@@ -95,14 +96,15 @@ cdef class Connection(Postponer):
         self.closing = self.lost = False
         return 0
 
-    cdef int descriptor(self) except? -1:
-        return self.bare_fd if self.sock is None else descriptor_of_plain(self.sock)
+    cdef int descriptor(self) noexcept:
+        return self.bare_fd if self.sock is None else descriptor_in(self.sock)
 
     cdef object socket_object(self):
         cdef int fd = self.bare_fd
         if self.sock is not None:
             return self.sock
         sock = Socket(*self.kind, fileno=fd) if fd >= 0 else Socket(*self.kind)
+        descriptor_of_plain(sock)  # `descriptor` trusts its type.
         if fd < 0:
             sock.close()
         if self.sock is not None or fd != self.bare_fd:  # Making it let other code run.

@@ -103,15 +103,12 @@ static inline Py_ssize_t wl_send_to(int fd, const char *data, size_t size, const
     return sendto(fd, data, size, MSG_DONTWAIT, to ? &to->any : NULL, to ? to->size : 0);
 }
 
-/* `fileno(sock)`, straight to its C code. `sock` must be an instance of the method's type. */
-static inline int wl_fileno(PyObject *fileno, PyObject *sock) {
-    PyMethodDef *method = ((PyMethodDescrObject *)fileno)->d_method;
-    PyObject *number = method->ml_flags == METH_NOARGS ? method->ml_meth(sock, NULL)
-                                                       : PyObject_CallOneArg(fileno, sock);
-    if (!number) return -1;
-    int fd = (int)PyLong_AsLong(number);
-    Py_DECREF(number);
-    return fd;
-}
+/* How the socket module's objects begin. raw_socket.pyx checks this at import. */
+typedef struct {
+    PyObject_HEAD
+    int fd;
+} wl_socket_object;
+
+#define wl_descriptor_in(sock) (((wl_socket_object *)(sock))->fd)
 
 #endif

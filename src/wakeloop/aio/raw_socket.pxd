@@ -9,7 +9,7 @@ cdef extern from "raw_socket.h":
     bint same_address "wl_same_address" (const Address* one, const Address* other)
     object address_to_python "wl_address_to_python" (const Address* address)
     bint address_from_python "wl_address_from_python" (object value, int family, Address* address)
-    int fileno_of "wl_fileno" (object fileno, object sock) except? -1
+    int descriptor_in "wl_descriptor_in" (object sock)
     void send_without_delay "wl_no_delay" (int fd)
     Py_ssize_t receive_from "wl_receive_from" (int fd, char* space, size_t size, Address* sender)
     Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)

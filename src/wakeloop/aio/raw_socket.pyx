@@ -14,8 +14,11 @@ cdef extern from "<sys/socket.h>":
 
 
 cdef object BaseSocket = SocketType
-cdef object fileno = SocketType.fileno
 cdef object family_of = SocketType.family.__get__
+
+# A socket object with no descriptor holds -1 there, and zero in the fields beside it.
+if descriptor_in(BaseSocket.__new__(BaseSocket)) != -1:
+    raise ImportError("wakeloop does not support this Python's socket objects: upgrade wakeloop")
 
 
 cpdef bint is_plain(sock) except -1:
@@ -27,7 +30,7 @@ cdef int descriptor_of_plain(sock) except? -1:
     """Ask for it each time: if the program closes the socket, its number goes to another."""
     if <void*>Py_TYPE(sock).tp_base != <void*>BaseSocket:
         raise TypeError(f"a socket.socket was expected, got {sock!r}")
-    return fileno_of(fileno, sock)
+    return descriptor_in(sock)
 
 
 def needs_no_lookup(sock, address):
