@@ -55,9 +55,10 @@ def cores_kept_awake():
         spinner.wait()
 
 
-def load(url):
+def load(url, connections):
     """Requests a second and the 99th percentile of latency, or None if requests failed."""
-    command = ["wrk", "--threads=1", "--connections=50", "--duration=1s", "--latency", url]
+    options = ["--threads=1", f"--connections={connections}", "--duration=1s", "--latency"]
+    command = ["wrk", *options, url]
     report = subprocess.run(
         on_core(max) + command, capture_output=True, text=True, timeout=30
     ).stdout
@@ -68,25 +69,35 @@ def load(url):
     return float(rate[1]), float(number) * NANOSECONDS[unit]
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
-@pytest.mark.parametrize("kind", ["uvicorn", "aiohttp"])
-def test_server(benchmark, record, pem, cores_kept_awake, kind, scheme):
+@pytest.mark.parametrize(
+    ("kind", "scheme", "connections"),
+    [
+        ("uvicorn", "http", 4),
+        ("uvicorn", "http", 50),
+        ("uvicorn", "http", 500),
+        ("uvicorn", "https", 50),
+        ("aiohttp", "http", 50),
+        ("aiohttp", "https", 50),
+    ],
+)
+def test_server(benchmark, record, pem, cores_kept_awake, kind, scheme, connections):
     pytest.importorskip(kind)
     rounds = {loop: [] for loop in LOOPS}
-    with contextlib.ExitStack() as servers:
-        tls = [pem] if scheme == "https" else []
-        ports = {loop: servers.enter_context(serving(kind, loop, *tls)) for loop in LOOPS}
 
-        def load_each_in_turn():
-            for loop, port in ports.items():
-                rounds[loop].append(load(f"{scheme}://127.0.0.1:{port}/"))
+    def load_each_in_turn():
+        for loop in LOOPS:
+            # A new process each time, since where its memory happens to lie is worth 3%.
+            with serving(kind, loop, *[pem] * (scheme == "https")) as port:
+                url = f"{scheme}://127.0.0.1:{port}/"
+                load(url, connections)  # To warm up.
+                rounds[loop].append(load(url, connections))
 
-        load_each_in_turn()  # To warm up.
-        benchmark.pedantic(load_each_in_turn, rounds=ROUNDS)
+    benchmark.pedantic(load_each_in_turn, rounds=ROUNDS)
 
-    assert None not in rounds["wakeloop"][1:]
-    for loop, (_, *results) in rounds.items():
+    assert None not in rounds["wakeloop"]
+    for loop, results in rounds.items():
         if None not in results:
             rates, latencies = zip(*results, strict=True)
-            record("requests", f"{kind}, {scheme}", loop, rates)
-            record("latency", f"{kind}, {scheme}", loop, latencies)
+            row = f"{kind}, {scheme}, {connections} clients"
+            record("requests", row, loop, rates)
+            record("latency", row, loop, latencies)

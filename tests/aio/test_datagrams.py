@@ -80,3 +80,88 @@ async def test_errors_reach_the_protocol_and_leave_the_endpoint_open(loop, endpo
         client.sendto(b"refused")
         assert isinstance(await inbox.get(), ConnectionRefusedError)
         assert not client.is_closing()
+
+
+async def burst(loop, react):
+    """Has 50 numbered datagrams waiting, and calls `react(transport, number)` for each."""
+
+    class Reacting(asyncio.DatagramProtocol):
+        def datagram_received(self, data, address):
+            react(transport, data[0])
+
+    transport, _ = await loop.create_datagram_endpoint(Reacting, local_addr=(HOST, 0))
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for number in range(50):
+            sender.sendto(bytes([number]), transport.get_extra_info("sockname"))
+    return transport
+
+
+@pytest.mark.parametrize("how", ["call_soon", "call_soon_threadsafe", "future"])
+async def test_what_a_datagram_schedules_runs_before_the_next_is_read(loop, how):
+    events = []
+
+    def react(transport, number):
+        events.append(number)
+        if number == 20 and how == "future":
+            future = loop.create_future()
+            future.add_done_callback(lambda _: events.append("callback"))
+            future.set_result(None)
+        elif number == 20:
+            getattr(loop, how)(events.append, "callback")
+        elif number == 49:
+            transport.close()
+            done.set()
+
+    done = asyncio.Event()
+    await burst(loop, react)
+    await done.wait()
+    assert events == [*range(21), "callback", *range(21, 50)]
+
+
+async def test_a_timer_that_is_due_waits_for_one_datagram_only(loop):
+    events, done = [], asyncio.Event()
+
+    def react(transport, number):
+        events.append(number)
+        if number == 20:
+            loop.call_at(loop.time(), events.append, "timer")
+        elif number == 49:
+            transport.close()
+            done.set()
+
+    await burst(loop, react)
+    await done.wait()
+    assert events == [*range(22), "timer", *range(22, 50)]
+
+
+@pytest.mark.parametrize("how", ["close", "abort", "pause_reading"])
+async def test_no_datagram_is_read_once_the_protocol_has_had_enough(loop, how):
+    numbers, done = [], asyncio.Event()
+
+    def react(transport, number):
+        numbers.append(number)
+        if number == 20:
+            getattr(transport, how)()
+            loop.call_later(0.01, done.set)
+
+    transport = await burst(loop, react)
+    if not hasattr(transport, how):
+        transport.close()
+        pytest.skip("this Python's datagram transport cannot pause")
+    await done.wait()
+    transport.close()
+    assert numbers == list(range(21))
+
+
+def test_no_datagram_is_read_after_stop(loop):
+    numbers = []
+
+    def react(transport, number):
+        numbers.append(number)
+        if number == 20:
+            loop.stop()
+
+    transport = loop.run_until_complete(burst(loop, react))
+    loop.run_forever()
+    transport.close()
+    assert numbers == list(range(21))

@@ -197,6 +197,21 @@ def test_a_finished_tasks_cell_is_freed_with_its_last_waker():
     wl.run(main())
 
 
+def test_a_finished_tasks_waker_cannot_reach_a_later_task():
+    async def main():
+        finished, later = Gate(), [Gate() for _ in range(100)]
+        finished.open()
+        await wl.spawn(finished)
+        await wl.spawn(wl.ready(None))  # This one's cell is kept for reuse.
+        tasks = [wl.spawn(gate) for gate in later]
+        await settle()
+        finished.waker.wake_by_ref()
+        await settle()
+        assert [gate.polls for gate in later] == [1] * len(tasks)
+
+    wl.run(main())
+
+
 def test_wakes_racing_an_executors_close_are_harmless():
     for _ in range(50):
         gate, closed = Gate(), threading.Event()

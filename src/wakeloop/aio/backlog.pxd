@@ -14,7 +14,7 @@ cdef class Backlog:
 
 
 cdef object as_piece(object data)
-cdef Py_ssize_t send_piece(int fd, object piece) noexcept
+cdef Py_ssize_t send_piece(int fd, object piece, int flags) noexcept
 cdef Py_ssize_t send_pieces(int fd, object pieces, Py_ssize_t start) except -2
 
 

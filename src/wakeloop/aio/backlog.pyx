@@ -76,8 +76,8 @@ cdef inline Py_ssize_t zero_if_full(Py_ssize_t count) noexcept:
     return 0 if count < 0 and would_block() else count
 
 
-cdef Py_ssize_t send_piece(int fd, piece) noexcept:
-    return zero_if_full(send(fd, start_of(piece), size_of(piece)))
+cdef Py_ssize_t send_piece(int fd, piece, int flags) noexcept:
+    return zero_if_full(send(fd, start_of(piece), size_of(piece), flags))
 
 
 cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
@@ -86,7 +86,7 @@ cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     cdef msghdr message
     cdef Py_ssize_t size, count = 0, room = LARGEST_SEND
     if len(pieces) == 1 and not start:  # The plain call is the cheaper.
-        return send_piece(fd, pieces[0])
+        return send_piece(fd, pieces[0], 0)
     for piece in pieces:
         size = min(size_of(piece) - start, room)
         parts[count].iov_base = start_of(piece) + start

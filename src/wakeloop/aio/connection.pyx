@@ -1,7 +1,8 @@
 """The life of a stream transport's socket: who owns it, its addresses, and how it ends.
 
-`StreamTransport` adds reading and writing. Like asyncio's, a transport is for its loop's thread.
-Each method holds the critical section only so that a call from elsewhere cannot crash.
+`Receiver` adds reading, and `StreamTransport` writing. Like asyncio's, a transport is for its
+loop's thread. Each method holds the critical section only so that a call from elsewhere cannot
+crash.
 """
 
 cimport cython
@@ -134,7 +135,7 @@ cdef class Connection(Postponer):
 
     @cython.critical_section
     def get_extra_info(self, name, default=None):
-        if self.held is not None and name == "socket":
+        if name == "socket":
             self.catch_up()
         return self.info(name, default)
 

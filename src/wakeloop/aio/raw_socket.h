@@ -93,6 +93,23 @@ static inline void wl_no_delay(int fd) {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
 }
 
+/* Linux can keep what is sent with this flag in the socket, to share a packet with what follows.
+ * It goes with the next plain send, or `wl_push`, or by itself within 200 ms. */
+#if defined(MSG_MORE) && defined(TCP_CORK)
+enum { WL_MORE_FOLLOWS = MSG_MORE };
+
+static inline void wl_push(int fd) {
+    int corked = 0;
+    socklen_t size = sizeof corked;
+    getsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, &size);
+    if (!corked) setsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, size); /* Else the program will. */
+}
+#else
+enum { WL_MORE_FOLLOWS = 0 };
+
+static inline void wl_push(int fd) {}
+#endif
+
 static inline Py_ssize_t wl_receive_from(int fd, char *space, size_t size, wl_address *sender) {
     sender->size = sizeof sender->v6;
     return recvfrom(fd, space, size, MSG_DONTWAIT, &sender->any, &sender->size);

@@ -11,6 +11,8 @@ cdef extern from "raw_socket.h":
     bint address_from_python "wl_address_from_python" (object value, int family, Address* address)
     int descriptor_in "wl_descriptor_in" (object sock)
     void send_without_delay "wl_no_delay" (int fd)
+    const int MORE_FOLLOWS "WL_MORE_FOLLOWS"
+    void push "wl_push" (int fd)
     Py_ssize_t receive_from "wl_receive_from" (int fd, char* space, size_t size, Address* sender)
     Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)
 

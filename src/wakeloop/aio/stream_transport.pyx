@@ -1,49 +1,37 @@
-"""The transport of a TCP or Unix stream socket: reading, writing and flow control.
+"""The transport of a TCP or Unix stream socket: a `Receiver`, plus writing and flow control.
 
 It calls its protocol when asyncio's would, in the same order and the same contexts.
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.bytes cimport PyBytes_Concat, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_Concat
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, size_of
-from wakeloop.aio.connection cimport Connection
-from wakeloop.aio.raw_socket cimport last_os_error
-from wakeloop.core.capi cimport steal, take_error
+from wakeloop.aio.raw_socket cimport MORE_FOLLOWS, is_internet, last_os_error, push
+from wakeloop.aio.receiver cimport Receiver
+from wakeloop.core.capi cimport steal, take_error, try_method
 from wakeloop.core.contexts cimport capture_context, made
 from wakeloop.core.handle cimport call_soon
 from wakeloop.core.host cimport Host
-from wakeloop.core.reactor cimport READ, WRITE
+from wakeloop.core.reactor cimport WRITE
 from wakeloop.core.scheduler cimport fork_count, this_thread
-from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, would_block
-from wakeloop.core.turn cimport LoopHost
+from wakeloop.core.socket_calls cimport LARGEST_READ
+from wakeloop.core.turn cimport UNTIL_STEP_ENDS, UNTIL_TURN_ENDS, LoopHost
 
 import logging
 import socket
 import sys
-from asyncio import BufferedProtocol, constants
+from asyncio import constants
 
 from wakeloop.core.asyncio_private import StockTransport, set_result_unless_cancelled
-
-
-cdef extern from "Python.h":
-    # These leave an exception for `take_error`, which spares the hot paths a `try`.
-    PyObject* try_method "PyObject_CallMethodNoArgs" (object instance, object name)
-    PyObject* try_method_with "PyObject_CallMethodOneArg" (object instance, object name, object arg)
-
 
 cdef enum:
     HIGH_WATER = 64 * 1024
     MOST_HELD = 32 * 1024
 
 cdef object logger = logging.getLogger("asyncio")
-
-
-cdef inline object read_error(Py_ssize_t count):
-    return last_os_error() if count < 0 and not would_block() else None
 
 
 cdef int require_bytes(data) except -1:
@@ -56,7 +44,7 @@ cdef int require_bytes(data) except -1:
 
 
 @cython.final
-cdef class StreamTransport(Connection):
+cdef class StreamTransport(Receiver):
     """It behaves as asyncio's socket transport, and passes for one in `isinstance`."""
 
     _start_tls_compatible = True
@@ -74,113 +62,10 @@ cdef class StreamTransport(Connection):
         return 0
 
     @cython.critical_section
-    def set_protocol(self, protocol):
-        self.fills_buffers = isinstance(protocol, BufferedProtocol)
-        self.protocol = protocol
-
-    # Reading.
-
-    def is_reading(self):
-        return not self.closing and not self._paused
-
-    @cython.critical_section
-    def pause_reading(self):
-        if self.closing or self._paused:
-            return
-        self._paused = True
-        self.when_ready(READ, None)
-        self.log("%r pauses reading")
-
-    @cython.critical_section
-    def resume_reading(self):
-        if self.closing or not self._paused:
-            return
-        self._paused = False
-        self.start_reading()
-        self.log("%r resumes reading")
-
-    @cython.critical_section
-    def _start_reading(self):
-        if not self.closing and not self._paused:
-            self.start_reading()
-
-    cdef int start_reading(self) except -1:
-        return self.when_ready(READ, self._read_ready)
-
-    cdef int log(self, str message) except -1:
-        if self.host.debug:
-            logger.debug(message, self)
-        return 0
-
-    @cython.critical_section
-    def _read_ready(self):
-        if self.lost:
-            return
-        if self.fills_buffers:
-            self.read_into_buffer()
-        else:
-            self.read_bytes()
-
-    cdef int read_bytes(self) except -1:
-        cdef char* space = read_space
-        cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
-        cdef Py_ssize_t count = receive(self.descriptor(), space, size)
-        if count <= 0:
-            return self.read_nothing(count, read_error(count))
-        data = PyBytes_FromStringAndSize(space, count)
-        protocol = self.protocol
-        cdef PyObject* answer = try_method_with(protocol, "data_received", data)
-        if not answer:
-            return self.fail(take_error(), "Fatal error: protocol.data_received() call failed.")
-        Py_DECREF(<object>answer)
-        return 0
-
-    cdef int read_into_buffer(self) except -1:
-        cdef Py_buffer space
-        cdef int fd
-        protocol = self.protocol
-        try:
-            message = "Fatal error: protocol.get_buffer() call failed."
-            buffer = protocol.get_buffer(-1)
-            if not len(buffer):
-                raise RuntimeError("get_buffer() returned an empty buffer")
-            message = "Fatal read error on socket transport"
-            fd = self.descriptor()
-            PyObject_GetBuffer(buffer, &space, PyBUF_WRITABLE)
-        except BaseException as mistake:
-            return self.fail(mistake, message)
-        cdef Py_ssize_t count = receive(fd, space.buf, space.len)
-        error = read_error(count)
-        PyBuffer_Release(&space)
-        if count <= 0:
-            return self.read_nothing(count, error)
-        protocol = self.protocol
-        cdef PyObject* answer = try_method_with(protocol, "buffer_updated", count)
-        if not answer:
-            return self.fail(take_error(), "Fatal error: protocol.buffer_updated() call failed.")
-        Py_DECREF(<object>answer)
-        return 0
-
-    cdef int read_nothing(self, Py_ssize_t count, error) except -1:
-        """`recv` gave 0 for the stream's end, or -1."""
-        if count < 0:
-            return 0 if error is None else self.fail(error, "Fatal read error on socket transport")
-        self.log("%r received EOF")
-        protocol = self.protocol
-        cdef PyObject* keep_open = try_method(protocol, "eof_received")
-        if not keep_open:
-            return self.fail(take_error(), "Fatal error: protocol.eof_received() call failed.")
-        if steal(keep_open):
-            return self.when_ready(READ, None)
-        self.close()
-        return 0
-
-    # Writing.
-
-    @cython.critical_section
     def write(self, data):
         """Send `data`, or queue it. The caller is free to change it as soon as this returns."""
         cdef Py_ssize_t sent = 0
+        cdef int flags
         if type(data) is not bytes:
             require_bytes(data)
             data = as_piece(data)
@@ -197,7 +82,8 @@ cdef class StreamTransport(Connection):
             self.send([data])
         else:
             if self.backlog is None:
-                sent = send_piece(self.descriptor(), data)
+                flags = MORE_FOLLOWS if self.expects_more() else 0
+                sent = send_piece(self.descriptor(), data, flags)
             if sent != size:
                 self.queue((data,), sent, None if sent >= 0 else last_os_error())
 
@@ -231,19 +117,39 @@ cdef class StreamTransport(Connection):
             sent = send_pieces(self.descriptor(), pieces, 0)
         return self.queue(pieces, sent, None if sent >= 0 else last_os_error())
 
-    # Holding writes back in a busy turn. Whatever could tell that one was held catches up first.
+    # Joining small writes. Whatever could tell that one has been held back catches up first.
 
     cdef bint may_hold(self, Py_ssize_t size) except -1:
         """Whether the turn is busy, and this much more could not make the protocol pause."""
         if self.held is not None:
             size += len(self.held)
         return (
-            (<LoopHost?>self.host).may_put_off
+            (<LoopHost?>self.host).patience == UNTIL_TURN_ENDS
             and self.backlog is None
             and not self.closing
             and size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
             and this_thread().host == <void*>self.host
         )
+
+    cdef bint expects_more(self) except -1:
+        """Whether this step is likely to write again, going by the last step that wrote.
+
+        The kernel then keeps the bytes for the same packet. If the guess is wrong, they are pushed
+        out when the step ends.
+        """
+        cdef LoopHost host = <LoopHost?>self.host
+        if host.patience != UNTIL_STEP_ENDS or this_thread().host != <void*>host:
+            return False
+        if self.writing_step != host.steps:
+            self.writing_step, self.writes_expected, self.writes = host.steps, self.writes, 0
+        self.writes += 1
+        cdef bint more = (
+            self.writes < self.writes_expected and not self.closing and is_internet(&self.local)
+        )
+        if more and not self.needs_push:
+            host.put_off(self)
+        self.needs_push = more
+        return more
 
     cdef int hold(self, piece) except -1:
         if self.held is None:
@@ -266,11 +172,14 @@ cdef class StreamTransport(Connection):
     cdef int catch_up(self) except -1:
         cdef Py_ssize_t sent
         with cython.critical_section(self):
+            if self.needs_push:
+                self.needs_push = False
+                push(self.descriptor())
             if self.held is None:
                 return 0
             context = self.held_context
             held = self.take_held()
-            sent = send_piece(self.descriptor(), held) if held else 0
+            sent = send_piece(self.descriptor(), held, 0) if held else 0
             if sent == len(held):
                 return 0
             error = None if sent >= 0 else last_os_error()

@@ -29,6 +29,9 @@ cdef extern from "Python.h":
     object call_vector "PyObject_Vectorcall" (
         object function, PyObject** args, size_t count, PyObject* names
     )
+    # These leave an exception for `take_error`, which spares the hot paths a `try`.
+    PyObject* try_method "PyObject_CallMethodNoArgs" (object instance, object name)
+    PyObject* try_method_with "PyObject_CallMethodOneArg" (object instance, object name, object arg)
     PyObject** PySequence_Fast_ITEMS(object sequence)
     object PyObject_GenericGetDict(object instance, void* unused)
     void PyErr_WriteUnraisable(object culprit)

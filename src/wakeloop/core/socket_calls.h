@@ -26,8 +26,8 @@ static inline int wl_would_block(void) {
     return errno == EAGAIN || errno == EINTR;
 }
 
-static inline Py_ssize_t wl_send(int fd, const char *data, Py_ssize_t size) {
-    return send(fd, data, size < WL_LARGEST_SEND ? size : WL_LARGEST_SEND, WL_SEND_FLAGS);
+static inline Py_ssize_t wl_send(int fd, const char *data, Py_ssize_t size, int flags) {
+    return send(fd, data, size < WL_LARGEST_SEND ? size : WL_LARGEST_SEND, WL_SEND_FLAGS | flags);
 }
 
 static inline Py_ssize_t wl_receive(int fd, void *space, Py_ssize_t size) {

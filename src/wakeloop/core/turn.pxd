@@ -3,6 +3,13 @@ cimport cython
 from wakeloop.core.task_host cimport TaskHost
 
 
+# How long the loop's thread may put work off, at this point of the turn.
+cdef enum Patience:
+    NO_PATIENCE
+    UNTIL_STEP_ENDS
+    UNTIL_TURN_ENDS
+
+
 cdef class Postponer:
     cdef int catch_up(self) except -1
 
@@ -17,8 +24,9 @@ cdef class LoopHost(TaskHost):
     cdef bint stopping
     cdef bint timers_have_fired  # In this turn.
     cdef unsigned turns
-    cdef unsigned busy_turns_left
-    cdef bint may_put_off  # Whether `put_off` may be called, by the loop's thread.
+    cdef double load
+    cdef size_t steps  # Counted only while there is patience.
+    cdef Patience patience
     cdef list postponed
     cdef double postponed_since
 
@@ -27,7 +35,7 @@ cdef class LoopHost(TaskHost):
     cdef bint jump_clock(self) except -1
     cdef double seconds_to_jump(self) except -1
     cdef int run(self) except -1
-    cdef int run_busy_batch(self) except -1
+    cdef int run_batch_with_sends(self) except -1
     cdef int put_off(self, Postponer postponer) except -1
     cdef int catch_up(self) except -1
     cdef bint has_only_io_until(self, double end) except -1

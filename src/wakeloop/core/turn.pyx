@@ -32,17 +32,18 @@ import logging
 cdef enum:
     # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
     TURNS_BETWEEN_BREATHS = 64
-    # A turn that finds this many descriptors ready is busy, as are the next few, which reply.
-    BUSY_EVENTS = 8
-    BUSY_TURNS = 4
 
+# The load is the number of I/O events so far, where those of each earlier turn count for less.
+# So two a turn, kept up, make the loop busy, and it calms down within six turns.
+cdef double LOAD_KEPT_EACH_TURN = 0.875
+cdef double BUSY_LOAD = 16
 cdef double LONGEST_POSTPONEMENT = 0.002
 
 cdef object logger = logging.getLogger("asyncio")
 
 
 cdef class Postponer:
-    """Something that can put work off until later in a busy turn."""
+    """Something that can put work off until later in the turn."""
 
     cdef int catch_up(self) except -1:
         return 0
@@ -83,8 +84,7 @@ cdef class LoopHost(TaskHost):
             events = self.reactor.wait(0)
         if events or self.reactor.watched:
             self.reactor.dispatch(events)
-        if events >= BUSY_EVENTS:
-            self.busy_turns_left = BUSY_TURNS
+        self.load = min(self.load * LOAD_KEPT_EACH_TURN + events, 2 * BUSY_LOAD)
         self.timers_have_fired = self.timers.fire_due()
         wl_queue_begin_batch(self.scheduler.queue)
         if self.shuffle is not None:
@@ -136,8 +136,8 @@ cdef class LoopHost(TaskHost):
         while True:
             self.begin_turn(not self.stopping)
             self.batch = NULL if self.debug else self.scheduler.queue
-            if self.batch and self.busy_turns_left:
-                self.run_busy_batch()
+            if self.batch and self.reactor.watched:
+                self.run_batch_with_sends()
             elif self.batch:
                 self.scheduler.run_batch(<void*>self)
             else:
@@ -146,38 +146,42 @@ cdef class LoopHost(TaskHost):
             if self.stopping:
                 return 0
 
-    cdef int run_busy_batch(self) except -1:
-        """Run the batch, and let transports put their sends off until its end.
+    cdef int run_batch_with_sends(self) except -1:
+        """Run the batch, and let transports put work off: to the step's end, or if busy the turn's.
 
         Sends made back to back cost the kernel far less than sends between Python calls, and two
         to one peer become one packet.
         """
         cdef wl_entry* entry
-        cdef double waited
-        self.busy_turns_left -= 1
-        self.may_put_off = True
+        cdef bint is_busy = self.load >= BUSY_LOAD
+        cdef double waited = 0
         try:
             while self.batch.batch_end:
+                self.steps += 1
+                self.patience = UNTIL_TURN_ENDS if is_busy else UNTIL_STEP_ENDS
                 entry = wl_queue_next_in_batch(self.batch)
                 entry.kind.run(entry, <void*>self)
-                waited = wl_monotonic() - self.postponed_since if self.postponed else 0
-                if waited > LONGEST_POSTPONEMENT:
+                if not self.postponed:
+                    continue
+                if is_busy:
+                    waited = wl_monotonic() - self.postponed_since
+                if not is_busy or waited > LONGEST_POSTPONEMENT:
                     self.catch_up()
                     # Beside slow steps there is little to gain, and each would delay a reply.
-                    self.may_put_off = waited < 2 * LONGEST_POSTPONEMENT
+                    is_busy &= waited < 2 * LONGEST_POSTPONEMENT
         finally:
             self.catch_up()
         return 0
 
     cdef int put_off(self, Postponer postponer) except -1:
-        """Have it catch up later in this turn, whatever happens."""
-        if not self.postponed:
+        """Have it catch up within this turn's `patience`, whatever happens."""
+        if self.patience == UNTIL_TURN_ENDS and not self.postponed:
             self.postponed_since = wl_monotonic()
         self.postponed.append(postponer)
         return 0
 
     cdef int catch_up(self) except -1:
-        self.may_put_off = False
+        self.patience = NO_PATIENCE
         if not self.postponed:
             return 0
         self.clear_current_task()

@@ -165,7 +165,7 @@ cdef class WriteAll(Operation):
         cdef char* start = <char*>self.data.buf
         cdef Py_ssize_t count
         while self.sent < self.data.len:
-            count = send(self.socket.fd, start + self.sent, self.data.len - self.sent)
+            count = send(self.socket.fd, start + self.sent, self.data.len - self.sent, 0)
             if count >= 0:
                 self.sent += count
             elif would_block():

@@ -1,4 +1,4 @@
-"""Writes in a turn that finds many sockets ready, which wakeloop holds and sends together."""
+"""Small writes that wakeloop joins: a busy turn's at its end, and a quiet step's in the kernel."""
 
 import asyncio
 import contextlib
@@ -192,3 +192,73 @@ async def test_what_resume_writing_writes_on_a_closing_transport_arrives(loop):
         received = await read_to_end(far)
         busy.cancel()
     assert received == bytes(MORE_THAN_A_SOCKET_HOLDS) + b"tail"
+
+
+async def test_a_busy_loop_calms_down(our_loop):
+    async with crowd(id) as connections:
+        for _ in range(20):
+            for _, _, far in connections:
+                far.send(b"?")
+            await asyncio.sleep(0)
+        await turns(8)
+        transport, _, far = connections[0]
+        transport.write(b"at once")
+        assert has_arrived(far) == b"at once"
+
+
+async def writer_of_pairs():
+    """A quiet connection whose last step wrote twice, so that a lone write looks like a first."""
+    transport, protocol, far = await connect()
+    transport.write(b"head")
+    transport.write(b"body")
+    await turns()
+    assert far.recv(100) == b"headbody"
+    return transport, protocol, far
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+async def test_a_quiet_steps_writes_have_gone_by_the_next_step(loop, count):
+    transport, _, far = await writer_of_pairs()
+    seen = []
+    loop.call_soon(lambda: [transport.write(b"x") for _ in range(count)])
+    loop.call_soon(lambda: seen.append(has_arrived(far)))
+    await turns()
+    assert seen == [b"x" * count]
+    transport.close()
+    await read_to_end(far)
+
+
+@pytest.mark.parametrize(
+    "ask", [lambda near: near.get_extra_info("socket"), lambda near: near.get_write_buffer_size()]
+)
+async def test_asking_about_the_socket_sends_a_lone_write(loop, ask):
+    transport, _, far = await writer_of_pairs()
+    transport.write(b"lone")
+    ask(transport)
+    assert has_arrived(far) == b"lone"
+    transport.close()
+    await read_to_end(far)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_CORK"), reason="only Linux joins a step's writes")
+async def test_a_steps_writes_share_a_packet_once_it_has_shown_the_habit(our_loop):
+    our_loop.set_debug(False)
+    transport, _, far = await writer_of_pairs()
+    transport.write(b"head")
+    assert not has_arrived(far)
+    transport.write(b"body")
+    assert has_arrived(far) == b"headbody"
+    transport.close()
+    await read_to_end(far)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_CORK"), reason="needs TCP_CORK")
+async def test_a_programs_own_cork_is_left_in(loop):
+    transport, _, far = await writer_of_pairs()
+    sock = transport.get_extra_info("socket")
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    transport.write(b"lone")
+    await turns()
+    assert sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CORK)
+    transport.close()
+    assert await read_to_end(far) == b"lone"
