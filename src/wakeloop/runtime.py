@@ -13,6 +13,7 @@ from wakeloop.aio import EventLoop
 from wakeloop.core.asyncio_private import hide_task, running_loop
 from wakeloop.core.awaitables import (
     awaited_by,
+    closed_executor,
     closes_a_generator,
     discard,
     require_awaitable,
@@ -63,7 +64,7 @@ class Executor:
             if not self._refusing:
                 return loop._spawn(awaitable, name)
         discard(awaitable)
-        raise RuntimeError("spawn() was called on an executor that is closed: make a new one")
+        raise closed_executor("spawn")
 
     def block_on(self, awaitable: Awaitable[T]) -> T:
         """Run tasks on this thread until `awaitable` is done, and return its result.
@@ -127,9 +128,7 @@ class Executor:
     def _check_free(self, caller: str) -> None:
         _check_thread_is_free(f"Executor.{caller}")
         if self._loop.is_closed():
-            raise RuntimeError(
-                f"{caller}() was called on an executor that is closed: make a new one"
-            )
+            raise closed_executor(caller)
         self._loop._check_usable()
         if self._loop.is_running():
             raise RuntimeError(

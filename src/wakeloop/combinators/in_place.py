@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from wakeloop.combinators.branch import Branch
 from wakeloop.combinators.children import Children
 from wakeloop.combinators.supervisor import awaited_future, pass_cancellation, spawn_here
-from wakeloop.core.awaitables import discard, wait_for
+from wakeloop.core.awaitables import discard, needs_the_loop, wait_for
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
 from wakeloop.core.host import executor_is_running
@@ -106,7 +106,4 @@ class InPlace(Branch[T]):
 def refusal(yielded: Any) -> RuntimeError:
     if asyncio.isfuture(yielded):
         yielded._asyncio_future_blocking = False
-    return RuntimeError(
-        f"a coroutine awaited {yielded!r} on a thread that runs no event loop: "
-        "on a worker, start this code with wakeloop.spawn_local() instead"
-    )
+    return needs_the_loop("a coroutine", yielded)

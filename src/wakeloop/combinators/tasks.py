@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from wakeloop.combinators.branch import Branch
 from wakeloop.combinators.supervisor import spawn_here
 from wakeloop.core.asyncio_private import running_loop
-from wakeloop.core.awaitables import discard, wait_for
+from wakeloop.core.awaitables import discard, needs_the_loop, wait_for
 from wakeloop.core.future import Future
 from wakeloop.core.host import executor_is_running
 from wakeloop.core.join import Join
@@ -31,10 +31,7 @@ class StockJoin(Future[T]):
         if self.future.done():
             return Ready(self.future.result())
         if self.future.get_loop() is not running_loop():
-            raise RuntimeError(
-                f"{self.future!r} is bound to an event loop that this thread is not running: "
-                "on a worker, start this code with wakeloop.spawn_local() instead"
-            )
+            raise needs_the_loop("a combinator", self.future)
         self.waker.register(cx.waker)
         if not self.listening:
             self.listening = True

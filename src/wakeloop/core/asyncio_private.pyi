@@ -2,7 +2,6 @@ import asyncio
 from traceback import StackSummary
 from typing import Any
 
-__pyx_capi__: dict[str, object]
 StockLoop: Any
 
 STOCK_LOOP_ATTRIBUTES: list[str]

@@ -27,6 +27,18 @@ def require_awaitable(candidate: object, caller: str) -> None:
     raise TypeError(f"{caller}() needs a coroutine or a Future, not {candidate!r}: {hint}")
 
 
+def needs_the_loop(who: str, future: object) -> RuntimeError:
+    """The error for awaiting an asyncio future on a thread that does not run its loop."""
+    return RuntimeError(
+        f"{who} awaited {future!r}, which is bound to an event loop that this thread is not "
+        "running: on a worker, start this code with wakeloop.spawn_local() instead"
+    )
+
+
+def closed_executor(caller: str) -> RuntimeError:
+    return RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
+
+
 def discard(awaitable: object) -> None:
     """Close a coroutine that is being refused, so that no "never awaited" warning follows."""
     if (

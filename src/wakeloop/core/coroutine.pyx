@@ -24,7 +24,7 @@ from wakeloop.core.waker cimport Context, Waker, adopt_waker
 import asyncio
 import enum
 
-from wakeloop.core.awaitables import await_chain, require_awaitable, wait_for
+from wakeloop.core.awaitables import await_chain, needs_the_loop, require_awaitable, wait_for
 
 
 class CoroutineState(enum.Enum):
@@ -138,10 +138,7 @@ cdef class CoroutineFuture(NativeFuture):
         yielded._asyncio_future_blocking = False
         cdef Host host = current_host()
         if host is not None and host.on_worker:
-            return RuntimeError(
-                f"{self!r} runs on a worker thread, and awaited {yielded!r}, which is bound to the "
-                "event loop: start this code with wakeloop.spawn_local() instead"
-            )
+            return needs_the_loop(repr(self), yielded)
         yielded.add_done_callback(self._asyncio_future_done)
         return yielded
 

@@ -4,8 +4,6 @@ from typing import final
 
 from typing_extensions import disjoint_base
 
-__pyx_capi__: dict[str, object]
-
 # They are not subclasses at run time, but pass for them in isinstance().
 @disjoint_base
 class Handle(asyncio.Handle):

@@ -10,7 +10,6 @@ from wakeloop.core.turn import LoopHost
 
 _T = TypeVar("_T")
 
-__pyx_capi__: dict[str, object]
 every_loop: WeakSet[LoopCore]
 
 def descriptor_of(file: object) -> int: ...

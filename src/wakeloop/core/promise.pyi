@@ -3,8 +3,6 @@ from typing import Any, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-__pyx_capi__: dict[str, object]
-
 _T = TypeVar("_T")
 
 # It is not a subclass at run time, but passes for one in isinstance().

@@ -6,7 +6,7 @@ from wakeloop.core.scheduler cimport fork_count, this_thread
 from wakeloop.core.task cimport Task, start_task
 from wakeloop.core.task_host cimport TaskHost
 
-from wakeloop.core.awaitables import discard
+from wakeloop.core.awaitables import closed_executor, discard
 
 
 cdef Task spawn_on(TaskHost host, awaitable, name, str caller):
@@ -14,7 +14,7 @@ cdef Task spawn_on(TaskHost host, awaitable, name, str caller):
         discard(awaitable)
         if not host.closed:
             host.check_usable()
-        raise RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
+        raise closed_executor(caller)
     return start_task(host, as_coroutine(awaitable, caller), name, None, False)
 
 

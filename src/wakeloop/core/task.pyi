@@ -4,8 +4,6 @@ from typing import TypeVar, final
 
 from typing_extensions import disjoint_base
 
-__pyx_capi__: dict[str, object]
-
 _T_co = TypeVar("_T_co", covariant=True)
 
 # It is not a subclass at run time, but passes for one in isinstance().

@@ -65,6 +65,7 @@ import inspect
 from asyncio import CancelledError
 
 from wakeloop.core.asyncio_private import loop_of, task_get_stack, task_print_stack, task_repr
+from wakeloop.core.awaitables import needs_the_loop
 
 
 cdef extern from "contexts.h":
@@ -456,10 +457,7 @@ cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
         raise RuntimeError(f"Task got bad yield: {yielded!r}")
     if runner.on_worker:
         yielded._asyncio_future_blocking = False
-        raise RuntimeError(
-            f"{task.get_name()} runs on a worker thread, and awaited {yielded!r}, which is bound "
-            "to the event loop: start this code with wakeloop.spawn_local() instead"
-        )
+        raise needs_the_loop(task.get_name(), yielded)
     if loop_of(yielded) is not runner.loop:
         raise RuntimeError(f"Task {task!r} got Future {yielded!r} attached to a different loop")
     if not blocking:

@@ -13,9 +13,13 @@ from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, send,
 from wakeloop.net.socket cimport Operation, Socket
 
 from asyncio import IncompleteReadError
-from socket import SHUT_WR
 
 from wakeloop.core.basics import ready
+
+
+cdef extern from "<sys/socket.h>":
+    const int SHUT_WR
+
 
 cdef enum:
     WOULD_BLOCK = -2
@@ -66,7 +70,7 @@ cdef class Stream(Socket):
         """The address of the other end."""
         return self._socket.getpeername()
 
-    cdef Py_ssize_t receive(self, char* buffer, Py_ssize_t size) except -1:
+    cdef Py_ssize_t receive_into(self, char* buffer, Py_ssize_t size) except -1:
         cdef Py_ssize_t count = receive(self.fd, buffer, size)
         if count < 0 and not would_block():
             PyErr_SetFromErrno(OSError)
@@ -125,7 +129,7 @@ cdef class Read(Operation):
             # Skip a call that would almost surely fail. If it would not, the reactor will say so.
             if self.waiter is None and stream.looks_empty():
                 return NotReady
-            count = stream.receive(
+            count = stream.receive_into(
                 buffer, LARGEST_READ if self.exact else min(self.size, <Py_ssize_t>LARGEST_READ)
             )
             if count == WOULD_BLOCK:
