@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 
 class Timeout(Combinator[T]):
+    __slots__ = ("_deadline", "_expired", "_seconds")
     _name = "timeout"
     _racing = True
     _owns_tasks = True

@@ -92,6 +92,7 @@ def report_failure(child: Child, caller: str) -> None:
 class Combinator(Branch[T]):
     """A future made of a fixed number of others. A subclass has `_poll_children`."""
 
+    __slots__ = ("_children", "_size", "_unstarted")
     _name: str
     _racing: bool
     _owns_tasks: bool
@@ -125,9 +126,11 @@ class Combinator(Branch[T]):
 
     def _release(self) -> list[Future[Any]]:
         self._on_decided = None
-        futures = unused(self._unstarted, owns_tasks=self._owns_tasks)
-        self._unstarted = []
-        return self._children.clear() + futures
+        futures = self._children.clear()
+        if self._unstarted:
+            futures += unused(self._unstarted, owns_tasks=self._owns_tasks)
+            self._unstarted = []
+        return futures
 
     def __repr__(self) -> str:
         return f"{self._name}({len(self._children) + len(self._unstarted)} of {self._size} left)"
