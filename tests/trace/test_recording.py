@@ -411,6 +411,30 @@ def test_recordings_and_dumps_can_come_and_go_while_workers_run():
     assert output.count("watched") == 2
 
 
+def test_the_hooks_can_be_switched_while_other_threads_enter_contexts():
+    output = run_script("""
+        import contextvars, sys, threading, wakeloop as wl
+
+        def enter_contexts():
+            context = contextvars.Context()
+            while not stop.is_set():
+                for _ in range(100):
+                    context.run(int)
+
+        sys.setswitchinterval(1e-5)
+        stop = threading.Event()
+        thread = threading.Thread(target=enter_contexts)
+        thread.start()
+        for _ in range(5000):
+            with wl.trace.record(limit=1):
+                pass
+        stop.set()
+        thread.join()
+        print("survived")
+    """)
+    assert output == "survived\n"
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_recording_survives_a_fork_and_need_not_be_closed():
     output = run_script("""

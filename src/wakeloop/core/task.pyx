@@ -174,8 +174,9 @@ cdef class Task(WaitingTask):
         eager = eager and this_thread().host == <void*>host
         cdef wl_cell* cell = host.adopt(self, &TASK, WL_RUNNING if eager else WL_SCHEDULED)
         self.log_destroy_pending = True
-        if observer:
-            (<Observer>observer).spawned(self)
+        cdef void* watcher = observer
+        if watcher:
+            (<Observer>watcher).spawned(self)
         if eager:
             return self.run_eagerly(host)
         wl_cell_act(cell, WL_SUBMIT)

@@ -28,6 +28,7 @@ static inline int wl_context_switched(PyContextEvent event, PyObject *context) {
 
 static inline void wl_observe_contexts(void (*hook)(void)) {
     static int watcher = -1;
+    wl_stop_other_threads(); /* CPython reads its watchers with no lock, and would call a NULL. */
     if (hook && watcher < 0) {
         wl_context_hook = hook;
         watcher = PyContext_AddWatcher(wl_context_switched);
@@ -36,6 +37,7 @@ static inline void wl_observe_contexts(void (*hook)(void)) {
         PyContext_ClearWatcher(watcher);
         watcher = -1;
     }
+    wl_start_other_threads();
 }
 #else
 static inline void wl_observe_contexts(void (*hook)(void)) {}
