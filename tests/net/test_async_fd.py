@@ -123,8 +123,9 @@ def test_it_goes_from_one_executor_to_the_next(pipe):
 def test_what_cannot_be_watched_is_refused():
     with pytest.raises(TypeError, match="fileno"):
         AsyncFd("name")
-    with pytest.raises(OSError, match="open descriptor"):
-        AsyncFd(-1)
+    for number in -1, 2**40:
+        with pytest.raises(OSError, match="open descriptor"):
+            AsyncFd(number)
 
 
 def test_stock_asyncio_is_told_that_it_needs_an_executor(pipe):

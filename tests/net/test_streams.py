@@ -95,6 +95,8 @@ def test_any_buffer_is_written_by_its_bytes_and_then_let_go(pair):
 def test_bad_arguments_are_refused(pair):
     with pytest.raises(ValueError, match="cannot read -1 bytes"):
         pair[0].read(-1)
+    with pytest.raises(TypeError, match=r"whole number of bytes, not 1\.5"):
+        pair[0].read_exact(1.5)
     with pytest.raises(TypeError, match="bytes-like"):
         pair[0].write_all("text")
 

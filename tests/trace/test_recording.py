@@ -348,6 +348,8 @@ def test_tracing_runs_none_of_the_programs_reprs():
 def test_misuse_is_refused_with_the_cure():
     with pytest.raises(ValueError, match="at least 1 event"):
         wl.trace.record(limit=0)
+    with pytest.raises(TypeError, match="whole number of events, not 'x'"):
+        wl.trace.record(limit="x")
     with wl.trace.record() as recording:
         pass
     assert (recording.events, repr(recording)) == ([], "<Recording of 0 events, 0 tasks>")

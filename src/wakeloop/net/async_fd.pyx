@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.errno cimport EBADF
+from libc.limits cimport INT_MAX
 
 from wakeloop.core.host cimport require_host
 from wakeloop.core.poll cimport NotReady, to_poll
@@ -39,7 +40,8 @@ cdef class AsyncFd:
         if not isinstance(file, int) and not hasattr(file, "fileno"):
             raise TypeError(f"AsyncFd() needs a descriptor or a file with fileno(), not {file!r}")
         self.file = file
-        self.fd = file if isinstance(file, int) else file.fileno()
+        fd = file if isinstance(file, int) else file.fileno()
+        self.fd = fd if 0 <= fd <= INT_MAX else -1
         self.identity = identity_of(self.fd)
         if self.identity is None:
             raise OSError(EBADF, f"AsyncFd() needs an open descriptor, and {file!r} is not")

@@ -5,6 +5,7 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_SetFromErrno
+from cpython.number cimport PyIndex_Check
 from libc.string cimport memcpy
 
 from wakeloop.core.poll cimport NotReady
@@ -35,11 +36,11 @@ cdef class Stream(Socket):
     def __cinit__(self):
         self.unread = bytearray()
 
-    def read(self, Py_ssize_t size):
+    def read(self, size):
         """A future for 1 to `size` bytes, or `b""` at the end. Cancelling it loses nothing."""
         return start_read(self, size, False)
 
-    def read_exact(self, Py_ssize_t size):
+    def read_exact(self, size):
         """A future for exactly `size` bytes. It raises `asyncio.IncompleteReadError` at the end.
 
         Cancelling it leaves what it has received in the stream, for the next read.
@@ -146,7 +147,10 @@ cdef class Read(Operation):
         return f"{self.socket!r}.{'read_exact' if self.exact else 'read'}({self.size})"
 
 
-cdef Read start_read(Stream stream, Py_ssize_t size, bint exact):
+cdef Read start_read(Stream stream, wanted, bint exact):
+    if not PyIndex_Check(wanted):
+        raise TypeError(f"a read's size is a whole number of bytes, not {wanted!r}")
+    cdef Py_ssize_t size = wanted
     if size < 0:
         raise ValueError(f"cannot read {size} bytes: to read everything, read until it gives b''")
     cdef Read read = Read.__new__(Read)

@@ -308,7 +308,9 @@ cdef class Log:
     cdef readonly list samples
     cdef readonly dict thread_names
 
-    def __cinit__(self, Py_ssize_t limit):
+    def __cinit__(self, limit):
+        if not isinstance(limit, int):
+            raise TypeError(f"a recording's limit is a whole number of events, not {limit!r}")
         if limit < 1:
             raise ValueError(f"a recording's limit must be at least 1 event, not {limit}")
         self.ring.records = allocate(limit)
