@@ -89,6 +89,29 @@ async def test_the_buffer_looks_empty_and_the_socket_can_be_written_next(loop):
     assert sizes == [0] * CROWD
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda sock: sock.shutdown(socket.SHUT_WR),
+        lambda sock: sock.fileno(),
+        lambda sock: sock.dup().close(),
+        lambda sock: sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    ],
+)
+async def test_using_a_socket_that_was_asked_for_earlier_comes_after_the_writes(loop, use):
+    arrived = []
+
+    def answer(transport):
+        sock = transport.get_extra_info("socket")
+        transport.write(b"bye")
+        use(sock)
+        arrived.extend(has_arrived(far) for near, _, far in connections if near is transport)
+
+    async with crowd(answer) as connections:
+        await turns()
+    assert arrived == [b"bye"] * CROWD
+
+
 async def test_writes_have_gone_by_the_next_turn(loop):
     seen = []
 

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import errno
 import resource
@@ -7,6 +8,7 @@ import sys
 
 import pytest
 from sockets import HOST, Recorder, read_to_end, turns
+from support import run_script
 
 import wakeloop as wl
 
@@ -171,3 +173,46 @@ def test_a_connection_that_its_loop_never_got_to_is_closed():
         server.close()
         loop.close()
         assert client.recv(1) == b""
+
+
+def test_accepted_sockets_are_plain_though_the_class_was_replaced_at_import():
+    program = """
+        import asyncio, socket
+        from unittest import mock
+
+        with mock.patch("socket.socket", type("Guarded", (socket.socket,), {})):
+            import wakeloop
+
+        async def greet(reader, writer):
+            writer.write(b"port %d" % writer.get_extra_info("socket").getsockname()[1])
+            writer.close()
+
+        async def main():
+            async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+                host, port = server.sockets[0].getsockname()
+                reader, writer = await asyncio.open_connection(host, port)
+                print(await reader.read() == b"port %d" % port)
+                writer.close()
+
+        wakeloop.run(main())
+    """
+    assert run_script(program) == "True\n"
+
+
+async def test_an_interrupt_while_its_socket_object_is_made_leaves_the_connection(
+    our_loop, monkeypatch
+):
+    def interrupted(*args, initialize=socket.socket.__init__, **options):
+        initialize(*args, **options)
+        raise KeyboardInterrupt
+
+    accepted = Recorder()
+    async with await our_loop.create_server(lambda: accepted, HOST, 0) as server:
+        with socket.create_connection(server.sockets[0].getsockname()) as client:
+            await accepted.until(lambda: accepted.calls)
+            with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+                patch.setattr(socket.socket, "__init__", interrupted)
+                accepted.transport.get_extra_info("socket")
+            accepted.transport.write(b"still here")
+            accepted.transport.close()
+            assert client.recv(100) == b"still here"

@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import random
+import select
 import ssl
 import tracemalloc
 
@@ -113,3 +115,32 @@ async def test_an_idle_connection_has_no_buffer_of_its_own(our_loop, contexts):
         client.transport.close()
         await asyncio.gather(client.lost, server.lost)
     assert size < 100_000
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+@pytest.mark.parametrize("ask", ["close", "get_write_buffer_size"])
+async def test_closing_or_asking_sends_what_a_busy_turn_has_held(loop, contexts, ask, upgraded):
+    near, far = tcp_pair()
+    accepting = asyncio.ensure_future(loop.connect_accepted_socket(Recorder, far, ssl=contexts[1]))
+    name = {"server_hostname": "localhost"}
+    if upgraded:
+        plain, client = await loop.create_connection(Recorder, sock=near)
+        transport = await loop.start_tls(plain, client, contexts[0], **name)
+    else:
+        transport, client = await loop.create_connection(
+            Recorder, sock=near, ssl=contexts[0], **name
+        )
+    _, server = await accepting
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(20):
+            always_ready, _ = map(stack.enter_context, tcp_pair())
+            loop.add_writer(always_ready, int)
+            stack.callback(loop.remove_writer, always_ready)
+        await turns()
+        transport.write(b"bye")
+        getattr(transport, ask)()
+        assert select.select([far], [], [], 1)[0]
+    transport.close()
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == b"bye"

@@ -34,7 +34,8 @@ import logging
 import socket
 import warnings
 
-from wakeloop.core.asyncio_private import StockTransport, TransportSocket
+from wakeloop.aio.socket_view import SocketView
+from wakeloop.core.asyncio_private import StockTransport
 
 
 cdef extern from *:
@@ -43,7 +44,8 @@ cdef extern from *:
 
 
 cdef object logger = logging.getLogger("asyncio")
-cdef object Socket = socket.socket
+# Not `socket.socket`, which libraries replace.
+cdef object Socket = [c for c in socket.SocketType.__subclasses__() if c.__module__ == "socket"][0]
 cdef object warn = warnings.warn
 # Before `close_clients`, a server only counted them.
 cdef bint SERVER_KNOWS_CLIENTS = PY_VERSION_HEX >= 0x030D0000
@@ -104,8 +106,14 @@ cdef class Connection(Postponer):
         cdef int fd = self.bare_fd
         if self.sock is not None:
             return self.sock
-        sock = Socket(*self.kind, fileno=fd) if fd >= 0 else Socket(*self.kind)
-        descriptor_of_plain(sock)  # `descriptor` trusts its type.
+        sock = Socket.__new__(Socket)
+        try:
+            sock.__init__(*self.kind, fileno=fd if fd >= 0 else None)
+            descriptor_of_plain(sock)  # `descriptor` trusts its type.
+        except BaseException:
+            if fd >= 0:
+                sock.detach()  # Or it would close a descriptor that is still in use here.
+            raise
         if fd < 0:
             sock.close()
         if self.sock is not None or fd != self.bare_fd:  # Making it let other code run.
@@ -143,7 +151,8 @@ cdef class Connection(Postponer):
         if self.extra is not None and name in self.extra:
             return self.extra[name]
         if name == "socket":
-            value = TransportSocket(self.socket_object())
+            value = SocketView(self.socket_object())
+            value._transport = PyWeakref_NewRef(self, None)
         elif name == "sockname":
             value = address_to_python(&self.local)
         elif name == "peername":
@@ -299,6 +308,7 @@ cdef class Connection(Postponer):
     @property
     def _sock(self):
         with cython.critical_section(self):
+            self.catch_up()
             return self.socket_object() if self.is_open else None
 
     @property

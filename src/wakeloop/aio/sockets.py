@@ -15,7 +15,7 @@ from wakeloop.aio.acceptor import Acceptor
 from wakeloop.aio.datagram_transport import DatagramTransport
 from wakeloop.aio.raw_socket import is_plain, needs_no_lookup
 from wakeloop.aio.stream_transport import StreamTransport, open_transport
-from wakeloop.aio.tls import TlsProtocol
+from wakeloop.aio.tls import SSLTransport, TlsProtocol
 from wakeloop.core.asyncio_private import StockLoop
 from wakeloop.core.loop import LoopCore, descriptor_of
 
@@ -78,6 +78,12 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         tls = TlsProtocol(self, protocol, context, waiter, **options)
         self._make_socket_transport(sock, tls, extra=extra, server=server)
         return tls._app_transport
+
+    async def start_tls(self, *args: Any, **options: Any) -> asyncio.Transport | None:
+        transport = await super().start_tls(*args, **options)
+        if transport is not None:
+            transport.__class__ = SSLTransport
+        return transport
 
     def _make_datagram_transport(
         self,

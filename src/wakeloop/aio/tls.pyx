@@ -10,6 +10,7 @@ cimport cython
 import threading
 from asyncio import sslproto
 
+from wakeloop.aio.stream_transport import StreamTransport
 from wakeloop.core.asyncio_private import TLS_ESTABLISHED, StockTlsProtocol, StockTlsTransport
 
 cdef object Stock = StockTlsProtocol
@@ -166,6 +167,23 @@ class SSLTransport(StockTlsTransport):
             return StockTlsTransport.write(self, data)
         with cython.critical_section(records):
             (<Records>records).send([data])
+
+    @cython.binding(True)
+    def close(self):
+        protocol = self._ssl_protocol
+        StockTlsTransport.close(self)
+        send_held_writes(protocol)
+
+    @cython.binding(True)
+    def get_write_buffer_size(self):
+        send_held_writes(self._ssl_protocol)
+        return StockTlsTransport.get_write_buffer_size(self)
+
+
+cdef int send_held_writes(protocol) except -1:
+    if protocol is not None and isinstance(beneath := protocol._transport, StreamTransport):
+        beneath.get_write_buffer_size()
+    return 0
 
 
 class TlsProtocol(Records, StockTlsProtocol):
