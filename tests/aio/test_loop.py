@@ -312,3 +312,17 @@ def test_a_forked_child_is_told_to_make_its_own_loop():
         print(inherited.run_until_complete(asyncio.sleep(0, 2)))
     """)
     assert output == "True 1\n2\n"
+
+
+async def test_a_cycle_that_a_callback_makes_through_its_own_handle_is_collected(loop):
+    class Box:
+        def keep_handle(self):
+            self.handle = self.weak_handle()
+
+    box = Box()
+    box.weak_handle = weakref.ref(loop.call_soon(box.keep_handle))
+    box = weakref.ref(box)
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    gc.collect()
+    assert box() is None

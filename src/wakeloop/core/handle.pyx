@@ -94,7 +94,6 @@ cdef class Handle(Runnable):
     cdef int report(self, error, callback, tuple args) except -1:
         if isinstance(error, (SystemExit, KeyboardInterrupt)):
             raise error
-        reveal(<void*>self)
         details = {
             "message": f"Exception in callback {format_callback(callback, args, self.host.debug)}",
             "exception": error,

@@ -85,18 +85,21 @@ cdef void reveal(void* runnable) noexcept:
         PyObject_GC_Track(runnable)
 
 
-cdef inline Runnable take_runnable(wl_entry* entry):
-    if _Py_REFCNT(<PyObject*>entry.owner) > 1:
-        reveal(entry.owner)
-    (<Runnable>entry.owner).queued = False
-    return <Runnable>steal(entry.owner)
+cdef inline int take_and_run(wl_entry* entry, const RunnableObserver* observer) except -1:
+    cdef Runnable runnable = <Runnable>steal(entry.owner)
+    runnable.queued = False
+    try:
+        return observer.run(runnable) if observer else runnable.run()
+    finally:
+        if _Py_REFCNT(<PyObject*>runnable) > 1:
+            reveal(<void*>runnable)
 
 
 cdef int run_runnable(wl_entry* entry, void* runner) except -1:
     # In a long queue the next entry is a cache miss, which can pass while this one runs.
     prefetch(entry.next)
     prefetch(<char*>entry.next + CACHE_LINE)
-    return take_runnable(entry).run()
+    return take_and_run(entry, NULL)
 
 
 cdef void discard_runnable(wl_entry* entry) noexcept:
@@ -113,9 +116,7 @@ cdef void observe_runnables(const RunnableObserver* observer) noexcept:
 
 
 cdef int run_observed(wl_entry* entry, void* runner) except -1:
-    cdef const RunnableObserver* observer = runnable_observer
-    cdef Runnable runnable = take_runnable(entry)
-    return observer.run(runnable) if observer else runnable.run()
+    return take_and_run(entry, runnable_observer)
 
 
 cdef wl_entry_kind RUNNABLE = wl_entry_kind(run_runnable, discard_runnable, False)
