@@ -1,11 +1,11 @@
 """`Executor` and `run`, which put the parts together."""
 
 import asyncio
+import contextlib
 import contextvars
-import itertools
 import random
 import threading
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -51,6 +51,7 @@ class Executor:
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
         self._runner.get_loop()
         self._spawn_lock, self._refusing = threading.RLock(), False
+        self._run_lock = threading.RLock()
         try:
             self._workers = Workers(loop, workers) if workers else None
         except BaseException:
@@ -72,40 +73,36 @@ class Executor:
         Ctrl-C cancels it, and then raises KeyboardInterrupt. A second Ctrl-C raises at once.
         """
         require_awaitable(awaitable, "block_on")
-        try:
-            self._check_free("block_on")
-        except RuntimeError:
-            discard(awaitable)
-            raise
-        coroutine = awaitable if asyncio.iscoroutine(awaitable) else wait_for(awaitable)
-        return self._runner.run(coroutine, context=contextvars.copy_context())
+        with self._sole_use("block_on", awaitable):
+            coroutine = awaitable if asyncio.iscoroutine(awaitable) else wait_for(awaitable)
+            return self._runner.run(coroutine, context=contextvars.copy_context())
 
     def run(self) -> None:
         """Run until every task is done, including those that they spawn."""
-        self._check_free("run")
-        self._loop.run_until_complete(self._start_hidden(self._drain(cancel=False)))
+        with self._sole_use("run"):
+            self._loop.run_until_complete(self._start_hidden(self._drain(cancel=False)))
 
     def tick(self) -> bool:
         """Poll one ready task, and return whether there was one. It never waits."""
-        self._check_free("tick")
-        return self._loop._tick()
+        with self._sole_use("tick"):
+            return self._loop._tick()
 
     def close(self) -> None:
         """Cancel the tasks that are left and wait for them. Then end every thread."""
-        if self._loop.is_closed():
-            return
         try:
             self._loop._check_usable()
-        except RuntimeError:  # A forked child must not run its parent's tasks.
-            return self._release()
+        except RuntimeError:  # It is closed, or a forked child must not run its parent's tasks.
+            return None if self._loop.is_closed() else self._release()
         if self._thread_is_anothers():
             with ThreadPoolExecutor(1) as helper:
                 return helper.submit(self.close).result()
-        self._check_free("close")
-        try:
-            self._run_to_its_end(self._start_hidden(self._wind_down()))
-        finally:
-            self._release()
+        with self._sole_use("close"):
+            if self._loop.is_closed():  # By another thread, just now.
+                return None
+            try:
+                self._run_to_its_end(self._start_hidden(self._wind_down()))
+            finally:
+                self._release()
 
     def __del__(self) -> None:
         # Once their threads have let go, the rest is collected like an unclosed asyncio loop.
@@ -121,20 +118,33 @@ class Executor:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name == "_loop":
+            if name in ("_loop", "_run_lock"):
                 raise RuntimeError("this Executor is not initialized: make one with Executor()")
             return object.__getattribute__(self, name)
 
-    def _check_free(self, caller: str) -> None:
-        _check_thread_is_free(f"Executor.{caller}")
-        if self._loop.is_closed():
-            raise closed_executor(caller)
-        self._loop._check_usable()
-        if self._loop.is_running():
-            raise RuntimeError(
-                f"{caller}() was called while another thread is running this executor: "
-                "from here, only spawn() can be used"
-            )
+    @contextlib.contextmanager
+    def _sole_use(self, caller: str, awaitable: object = None) -> Iterator[None]:
+        """Have the executor for this thread, or say why not and discard `awaitable`."""
+        locked = self._run_lock.acquire(blocking=False)
+        try:
+            _check_thread_is_free(f"Executor.{caller}")
+            if not self._loop.is_closed():
+                self._loop._check_usable()
+            elif caller != "close":
+                raise closed_executor(caller)
+            if not locked or self._loop.is_running():
+                raise RuntimeError(
+                    f"{caller}() was called while another thread is running this executor: "
+                    "from here, only spawn() can be used"
+                )
+        except RuntimeError:
+            discard(awaitable)
+            raise
+        else:
+            yield
+        finally:
+            if locked:
+                self._run_lock.release()
 
     def _thread_is_anothers(self) -> bool:
         """Whether this thread is running some other loop or executor."""
@@ -152,10 +162,13 @@ class Executor:
         return task
 
     async def _drain(self, *, cancel: bool) -> None:
-        for _ in range(MOST_CANCEL_ROUNDS) if cancel else itertools.count():
+        rounds = 0
+        while not cancel or rounds < MOST_CANCEL_ROUNDS:
             tasks = [task for task in self._tasks() if task is not asyncio.current_task()]
             if not tasks:
                 return
+            # A worker can be slow to unlist a task that is done.
+            rounds += not all(task.done() for task in tasks)
             if cancel:
                 _cancel_each_once([task for task in tasks if not closes_a_generator(task)])
             await asyncio.wait(tasks)
@@ -166,13 +179,25 @@ class Executor:
             self._workers.closing = True
         await self._drain(cancel=True)
         await self._loop.shutdown_asyncgens()
-        if self._workers:
-            self._workers.close_generators()
-        await self._drain(cancel=True)
+        await self._drain_with_generators()
         await self._loop.shutdown_default_executor()
         with self._spawn_lock:
             self._refusing = True
+        await self._drain_with_generators()
+
+    async def _drain_with_generators(self) -> None:
+        """Cancel every task, and finish the async generators that workers have started."""
         await self._drain(cancel=True)
+        if not self._workers or not self._workers.has_generators:
+            return
+        for _ in range(MOST_CANCEL_ROUNDS):
+            with self._spawn_lock:  # Not while some task may be using one.
+                none_left = len(self._tasks()) == 1 and not self._workers.close_generators()
+            if none_left:
+                await self._workers.call_the_roll()
+            await self._drain(cancel=True)
+            if none_left:
+                return
 
     def _run_to_its_end(self, task: asyncio.Task[None]) -> None:
         """Another task's `sys.exit()` stops the loop. It waits until the rest have cleaned up."""

@@ -1,5 +1,7 @@
 """The threads of `Executor(workers=N)`."""
 
+import asyncio
+import contextlib
 import sys
 import threading
 import weakref
@@ -26,6 +28,8 @@ class Workers:
         self.pool = Pool(loop, count)
         self.closing = False
         self.generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
+        self.has_generators = False
+        self.roll_call = threading.Barrier(count)
         self.threads: list[threading.Thread] = []
         try:
             for index in range(count):
@@ -40,7 +44,7 @@ class Workers:
             raise
 
     def work(self, index: int) -> None:
-        sys.set_asyncgen_hooks(firstiter=self.generators.add, finalizer=self.close_generator)
+        sys.set_asyncgen_hooks(firstiter=self.note_generator, finalizer=self.close_generator)
         while True:
             try:
                 return self.pool.work(index)
@@ -58,18 +62,36 @@ class Workers:
         if not self.closing:
             raise request
 
+    def note_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        self.has_generators = True
+        self.generators.add(generator)
+
     def close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
         self.generators.discard(generator)
         if not self.loop.is_closed():
             self.loop._spawn(generator.aclose(), None)
 
-    def close_generators(self) -> None:
-        """Spawn a task to finish each async generator that was started on a worker."""
-        while self.generators:
-            self.close_generator(self.generators.pop())
+    def close_generators(self) -> bool:
+        """Spawn a task to finish each async generator that was started on a worker, if any."""
+        found = False
+        with contextlib.suppress(KeyError):  # A worker may drop the last one at any moment.
+            while True:
+                self.close_generator(self.generators.pop())
+                found = True
+        return found
+
+    async def call_the_roll(self) -> None:
+        """Wait until each worker is in a new step, and so is not halfway through dropping one."""
+
+        async def answer() -> None:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                self.roll_call.wait()
+
+        await asyncio.wait([self.loop._spawn(answer(), "Executor") for _ in self.threads])
 
     def close(self) -> None:
         self.closing = True
+        self.roll_call.abort()
         self.pool.stop()
         for thread in self.threads:
             thread.join()

@@ -2,8 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Iterator
-from types import FrameType
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -62,10 +61,3 @@ def awaited_by(task: asyncio.Task[Any]) -> object:
     waiter = getattr(task, "_fut_waiter", None)
     future = getattr(waiter, "future", waiter)
     return getattr(future, "promise", future)
-
-
-def await_chain(coroutine: Any) -> Iterator[FrameType]:
-    """The frames of a suspended coroutine and of those it awaits, outermost first."""
-    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        yield frame
-        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)

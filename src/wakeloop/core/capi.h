@@ -138,4 +138,15 @@ static inline void wl_install_dict(PyObject *type, Py_ssize_t offset) {
     PyType_Modified((PyTypeObject *)type);
 }
 
+/* Without a GIL, another thread's frames can be read only while that thread is stopped. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
+PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
+#define wl_stop_other_threads() _PyEval_StopTheWorld(PyInterpreterState_Get())
+#define wl_start_other_threads() _PyEval_StartTheWorld(PyInterpreterState_Get())
+#else
+#define wl_stop_other_threads()
+#define wl_start_other_threads()
+#endif
+
 #endif

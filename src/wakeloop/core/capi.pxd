@@ -51,6 +51,9 @@ cdef extern from "capi.h":
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
 
+    void stop_other_threads "wl_stop_other_threads" ()
+    void start_other_threads "wl_start_other_threads" ()
+
     const int CACHE_LINE "WL_CACHE_LINE"
     void prefetch "wl_prefetch" (const void* address)
 

@@ -24,7 +24,8 @@ from wakeloop.core.waker cimport Context, Waker, adopt_waker
 import asyncio
 import enum
 
-from wakeloop.core.awaitables import await_chain, needs_the_loop, require_awaitable, wait_for
+from wakeloop.core.awaitables import needs_the_loop, require_awaitable, wait_for
+from wakeloop.core.frames import places_of
 
 
 class CoroutineState(enum.Enum):
@@ -74,9 +75,9 @@ cdef class CoroutineFuture(NativeFuture):
         text = f"<coroutine {name} {self.state.name}"
         if self.waiting_on is not None:
             text += f" on {self.waiting_on!r}"
-        frames = list(await_chain(self.coroutine))
-        if self.started and frames:
-            text += f" at {frames[-1].f_code.co_filename}:{frames[-1].f_lineno}"
+        if self.started and (places := places_of(self.coroutine)):
+            frame, line = places[-1]
+            text += f" at {frame.f_code.co_filename}:{line}"
         return text + ">"
 
     cdef str culprit(self):

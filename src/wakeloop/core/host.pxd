@@ -8,6 +8,7 @@ cdef class Host:
     cdef Scheduler scheduler  # The loop's, even on a worker: callbacks run on the loop.
     cdef Timers timers
     cdef Reactor reactor
+    cdef object door  # A lock. While another thread holds it, the loop cannot start.
     cdef unsigned forks
     cdef bint on_worker
     cdef bint debug
@@ -15,6 +16,7 @@ cdef class Host:
 
     cdef int check_usable(self) except -1
     cdef int check_thread(self) except -1
+    cdef bint keep_stopped(self) except -1
 
 
 cdef Host current_host()

@@ -30,6 +30,17 @@ cdef class Host:
             )
         return 0
 
+    cdef bint keep_stopped(self) except -1:
+        """Take the door, unless the loop is running or about to. The caller must release it."""
+        cdef bint stopped = False
+        if self.door.acquire(False):
+            try:
+                stopped = not self.loop.is_running()
+            finally:
+                if not stopped:
+                    self.door.release()
+        return stopped
+
 
 cdef Host current_host():
     cdef void* host = this_thread().host

@@ -32,7 +32,8 @@ cdef class LoopCore:
 
     def _run_turns(self, bint only_one_task):
         cdef LoopHost host = self._host
-        with cython.critical_section(host):
+        host.check_usable()  # In a forked child, the door may be shut for good.
+        with host.door, cython.critical_section(host):
             host.check_usable()
             if host.scheduler.is_running:
                 raise RuntimeError("This event loop is already running")

@@ -64,6 +64,7 @@ import asyncio
 import inspect
 from asyncio import CancelledError
 
+from wakeloop.core import task_display
 from wakeloop.core.asyncio_private import loop_of, task_get_stack, task_print_stack, task_repr
 from wakeloop.core.awaitables import needs_the_loop
 
@@ -386,10 +387,10 @@ cdef class Task(WaitingTask):
             self.name = name
 
     def get_stack(self, *, limit=None):
-        return task_get_stack(self, limit)
+        return (task_display.get_stack if may_move(self) else task_get_stack)(self, limit)
 
     def print_stack(self, *, limit=None, file=None):
-        return task_print_stack(self, limit, file)
+        (task_display.print_stack if may_move(self) else task_print_stack)(self, limit, file)
 
     def set_result(self, result, /):
         raise RuntimeError("Task does not support set_result operation")
@@ -400,7 +401,7 @@ cdef class Task(WaitingTask):
     def __repr__(self):
         if self.coroutine is None and self.state == UNSETTLED:
             return "<Task uninitialized>"
-        return task_repr(self)
+        return task_display.describe(self) if may_move(self) else task_repr(self)
 
     @property
     def __class__(self):
@@ -442,6 +443,13 @@ cdef class Wakeup:
 
     def __repr__(self):
         return "Task.task_wakeup"
+
+
+cdef bint may_move(Task task) except -1:
+    """Whether another thread could step it while this one looks."""
+    if task.state != UNSETTLED or task.host is None:
+        return False
+    return task.host.on_worker or this_thread().host != <void*>task.host
 
 
 cdef inline bint is_join_of(Awaiter awaiter, Task task) except -1:

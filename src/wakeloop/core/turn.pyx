@@ -28,6 +28,7 @@ from wakeloop.core.timers cimport new_timers
 
 import asyncio
 import logging
+from threading import RLock
 
 cdef enum:
     # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
@@ -60,6 +61,7 @@ cdef class LoopHost(TaskHost):
         self.reactor = new_reactor(poller, self.scheduler)
         self.home = &self.scheduler.queue.home
         self.forks = fork_count()
+        self.door = RLock()
         self.children = []
         self.postponed = []
 

@@ -18,6 +18,8 @@ cdef class WaitingTask(OwnedTask):
     cdef unsigned char breaks_ring  # So the pending request must not be passed on.
 
     cdef void set_waiter(self, Wait wait, object waiter) noexcept
+    cdef int send_down(self, object message) except -1
+    cdef WaitingTask request(self, object message)
     cdef object awaited(self)
     cdef int interrupt(self, object message) except -1
     cdef bint pass_cancellation_on(self) except -1

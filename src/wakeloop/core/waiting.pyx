@@ -41,38 +41,57 @@ cdef class WaitingTask(OwnedTask):
         Any thread may call this.
         """
         self.check_bound()
-        cdef WaitingTask task = self
-        cdef WaitingTask below
-        cdef WaitingTask landmark = self
-        cdef size_t hops = 0
         self.unretrieved = False
         if self.state != UNSETTLED:
             return False
-        # A loop and not a recursion, since the chain of tasks that await each other may be long.
-        while not belongs_elsewhere(task):
-            with cython.critical_section(task):
-                task.cancel_requests += 1
-            awaited = task.awaited()
-            below = task_that_takes(awaited, msg)
-            if below is None:
-                if awaited is not None and awaited.cancel(msg=msg):
-                    task.owes_cancellation = False
-                else:
-                    task.interrupt(msg)
-                return True
-            if below is landmark:  # They await each other in a ring, so break it here.
-                landmark.unlisten([task])
-                task.breaks_ring = True
-                task.interrupt(msg)
-                task.unblock()
-                return True
-            task.owes_cancellation = False
-            task = below
-            hops += 1
-            if hops & (hops - 1) == 0:
-                landmark = task
-        call_soon(task.host, task.cancel, (msg,), None)
+        self.send_down(msg)
         return True
+
+    cdef int send_down(self, message) except -1:
+        """A loop and not a recursion, since a chain of tasks can be long."""
+        cdef WaitingTask task = self
+        cdef WaitingTask below
+        cdef WaitingTask landmark = self
+        cdef Host stopped = None
+        cdef size_t hops = 0
+        try:
+            while True:
+                if task.host is not stopped and belongs_elsewhere(task):
+                    if stopped is not None:
+                        stopped.door.release()
+                        stopped = None
+                    if not task.host.keep_stopped():
+                        return have_its_loop_cancel(task, message)
+                    stopped = task.host
+                below = task.request(message)
+                if below is None:
+                    return 0
+                if below is landmark:  # They await each other in a ring, so break it here.
+                    landmark.unlisten([task])
+                    task.breaks_ring = True
+                    task.interrupt(message)
+                    return task.unblock()
+                task.owes_cancellation = False
+                task = below
+                hops += 1
+                if hops & (hops - 1) == 0:
+                    landmark = task
+        finally:
+            if stopped is not None:
+                stopped.door.release()
+
+    cdef WaitingTask request(self, message):
+        """Count a request and act on it, or return the task that it goes on to."""
+        with cython.critical_section(self):
+            self.cancel_requests += 1
+        awaited = self.awaited()
+        below = task_that_takes(awaited, message)
+        if below is None:
+            if awaited is not None and awaited.cancel(msg=message):
+                self.owes_cancellation = False
+            else:
+                self.interrupt(message)
+        return below
 
     cdef object awaited(self):
         """What a request should go to, or None."""
@@ -143,7 +162,15 @@ cdef WaitingTask task_that_takes(awaited, message):
     return None
 
 
+cdef int have_its_loop_cancel(WaitingTask task, message) except -1:
+    try:
+        call_soon(task.host, task.cancel, (message,), None)
+    except RuntimeError:  # The loop has closed meanwhile, and as a rule has ended the task first.
+        if task.state == UNSETTLED:
+            raise
+    return 0
+
+
 cdef bint belongs_elsewhere(WaitingTask task) except -1:
-    """Whether it is a loop's task, and that loop is running on another thread."""
-    cdef Host host = task.host
-    return not host.on_worker and this_thread().host != <void*>host and host.loop.is_running()
+    """Whether it is the task of a loop that this thread is not running."""
+    return not task.host.on_worker and this_thread().host != <void*>task.host

@@ -5,10 +5,11 @@ The tracer calls these in the middle of a step. So they run none of the program'
 """
 
 cimport cython
-from cpython.object cimport Py_TYPE, PyObject, visitproc
 from libc.stdint cimport uint64_t
 
+from wakeloop.core.capi cimport start_other_threads, stop_other_threads
 from wakeloop.core.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
+from wakeloop.core.frames cimport frames_of
 from wakeloop.core.future cimport Awaiter
 from wakeloop.core.promise cimport Promise
 from wakeloop.core.task cimport Task
@@ -18,25 +19,10 @@ import os
 import site
 import sys
 from functools import partial
-from types import AsyncGeneratorType, CoroutineType, GeneratorType, MethodType
+from types import MethodType
 
 from wakeloop.core.loop import every_loop
 
-
-cdef extern from "cpython.h":
-    void wl_stop_other_threads()
-    void wl_start_other_threads()
-
-
-cdef dict LINKS = {
-    CoroutineType: ("cr_frame", "cr_await"),
-    GeneratorType: ("gi_frame", "gi_yieldfrom"),
-    AsyncGeneratorType: ("ag_frame", "ag_await"),
-}
-# These stand between two frames of a chain, and show what they wrap only to the collector.
-cdef frozenset WRAPPERS = frozenset(
-    ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"]
-)
 # By name, since each version of Cython has types of its own.
 cdef frozenset NAMED = frozenset([
     "coroutine", "generator", "function", "cython_function_or_method",
@@ -46,37 +32,6 @@ cdef frozenset NAMED = frozenset([
 cdef str PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 cdef str STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 cdef tuple INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
-
-
-cdef list frames_of(link):
-    """The frames of a suspended coroutine and of all that it awaits, outermost first."""
-    cdef list frames = []
-    while link is not None:
-        names = LINKS.get(type(link))
-        if names is not None:
-            frame = getattr(link, names[0])
-            if frame is None:
-                break
-            frames.append(frame)
-            link = getattr(link, names[1])
-        elif type(link).__name__ in WRAPPERS:
-            link = first_referent(link)
-        else:
-            break
-    return frames
-
-
-cdef object first_referent(wrapper):
-    """Not by `gc.get_referents`, which stops other threads, and hangs if they are stopped."""
-    cdef PyObject* found = NULL
-    if Py_TYPE(wrapper).tp_traverse:
-        Py_TYPE(wrapper).tp_traverse(<PyObject*>wrapper, <visitproc>keep_first, &found)
-    return <object>found if found else None
-
-
-cdef int keep_first(PyObject* referent, PyObject** found) noexcept:
-    found[0] = referent
-    return 1
 
 
 cdef int remoteness(str filename) except -1:
@@ -106,11 +61,11 @@ cdef tuple place_of(coroutine):
 cdef tuple place_in_thread(thread, size_t outer_frame):
     """The same for what another thread is running, inside the frame at that address."""
     innermost = sys._current_frames().get(thread)
-    wl_stop_other_threads()
+    stop_other_threads()
     try:
         return nearest_place(calls_to(innermost, outer_frame))
     finally:
-        wl_start_other_threads()
+        start_other_threads()
 
 
 cdef tuple nearest_place(list frames):
@@ -204,7 +159,7 @@ def stacks_of(list coroutines):
     cdef list stacks = [], frames
     cdef dict calls = {}
     innermost = list(sys._current_frames().values())
-    wl_stop_other_threads()
+    stop_other_threads()
     try:
         for frame in innermost:
             frames = calls_to(frame, 0)
@@ -217,5 +172,5 @@ def stacks_of(list coroutines):
                 frames = frames[depth:]
             stacks.append(tuple([(frame.f_code, frame.f_lineno) for frame in frames]))
     finally:
-        wl_start_other_threads()
+        start_other_threads()
     return stacks

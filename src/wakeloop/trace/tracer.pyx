@@ -70,7 +70,7 @@ cdef extern from "rings.h" nogil:
     uint64_t wl_ring_read(wl_ring* ring, wl_record* out)
 
 
-cdef extern from "cpython.h":
+cdef extern from "context_watcher.h":
     void wl_observe_contexts(void (*hook)() noexcept)
 
 

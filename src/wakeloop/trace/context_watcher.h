@@ -1,19 +1,10 @@
-/* Two things that only some builds of CPython have, evened out. */
-#ifndef WL_TRACE_CPYTHON_H
-#define WL_TRACE_CPYTHON_H
+/* Watching for context switches, which only some versions of CPython allow. */
+#ifndef WL_CONTEXT_WATCHER_H
+#define WL_CONTEXT_WATCHER_H
 
 #include <Python.h>
 
-/* Without a GIL, another thread's frames can be read only while that thread is stopped. */
-#ifdef Py_GIL_DISABLED
-PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
-PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
-#define wl_stop_other_threads() _PyEval_StopTheWorld(PyInterpreterState_Get())
-#define wl_start_other_threads() _PyEval_StartTheWorld(PyInterpreterState_Get())
-#else
-#define wl_stop_other_threads()
-#define wl_start_other_threads()
-#endif
+#include "capi.h"
 
 /* Have `hook` called whenever a thread enters or leaves a contextvars.Context. NULL ends that. */
 #if PY_VERSION_HEX >= 0x030E0000

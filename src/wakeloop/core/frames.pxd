@@ -1,0 +1,1 @@
+cdef list frames_of(object link)

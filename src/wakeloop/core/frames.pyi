@@ -1,0 +1,3 @@
+from types import FrameType
+
+def places_of(coroutine: object) -> list[tuple[FrameType, int]]: ...

@@ -1,0 +1,53 @@
+"""The repr and the stack of a task that another thread may be stepping.
+
+asyncio's code for these reads a coroutine's frames as it goes. It raises if they change meanwhile,
+and without the GIL it can crash. So it is given a still picture of the task.
+"""
+
+import asyncio
+import reprlib
+from types import CoroutineType, FrameType
+from typing import Any, TextIO
+
+from wakeloop.core.asyncio_private import task_get_stack, task_print_stack, task_repr
+from wakeloop.core.frames import places_of
+
+
+class Still:
+    """Passes for an object, but with some attributes fixed."""
+
+    def __init__(self, original: object, **fixed: object) -> None:
+        vars(self).update(fixed)
+        self.original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.original.__class__
+
+
+def picture_of(task: asyncio.Task[Any]) -> Still:
+    coroutine: object = task.get_coro()
+    if type(coroutine) is CoroutineType:
+        frames = [Still(frame, f_lineno=line, f_back=None) for frame, line in places_of(coroutine)]
+        coroutine = Still(coroutine, cr_frame=frames[0] if frames else None)
+    return Still(task, _coro=coroutine)
+
+
+@reprlib.recursive_repr()
+def describe(task: asyncio.Task[Any]) -> str:
+    return task_repr(picture_of(task))
+
+
+def get_stack(task: asyncio.Task[Any], limit: int | None) -> list[FrameType]:
+    return [getattr(frame, "original", frame) for frame in task_get_stack(picture_of(task), limit)]
+
+
+def print_stack(task: asyncio.Task[Any], limit: int | None, file: TextIO | None) -> None:
+    frames = task_get_stack(picture_of(task), limit)
+    task_print_stack(Still(task, get_stack=lambda limit: frames), limit, file)
