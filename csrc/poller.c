@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -51,29 +52,32 @@ int wl_epoll_watch(int epoll, int fd, int before, int after) {
     return epoll_ctl(epoll, before ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event);
 }
 
-static int wait_for(int epoll, struct epoll_event *found, double seconds) {
+static int wait_for(int epoll, void *found, int most, double seconds) {
     static atomic_bool only_milliseconds; /* Before Linux 5.11, and in some sandboxes. */
-    if (seconds <= 0) return epoll_wait(epoll, found, WL_MOST_EVENTS, 0);
+    if (seconds <= 0) return epoll_wait(epoll, found, most, 0);
     int64_t nanoseconds = (int64_t)(seconds * 1e9) + 1;
     if (!atomic_load_explicit(&only_milliseconds, memory_order_relaxed)) {
         struct { int64_t seconds, nanoseconds; } limit = {nanoseconds / 1000000000,
                                                           nanoseconds % 1000000000};
-        int count = (int)syscall(SYS_epoll_pwait2, epoll, found, WL_MOST_EVENTS, &limit, NULL, 0);
+        int count = (int)syscall(SYS_epoll_pwait2, epoll, found, most, &limit, NULL, 0);
         if (count >= 0 || (errno != ENOSYS && errno != EPERM)) return count;
         atomic_store_explicit(&only_milliseconds, true, memory_order_relaxed);
     }
-    return epoll_wait(epoll, found, WL_MOST_EVENTS, (int)((nanoseconds + 999999) / 1000000));
+    return epoll_wait(epoll, found, most, (int)((nanoseconds + 999999) / 1000000));
 }
 
-int wl_epoll_wait(int epoll, wl_event *events, double seconds) {
-    struct epoll_event found[WL_MOST_EVENTS];
-    int count = wait_for(epoll, found, seconds), kept = 0;
+_Static_assert(sizeof(struct epoll_event) <= 2 * sizeof(wl_event), "see wl_epoll_wait");
+
+int wl_epoll_wait(int epoll, wl_event *events, int most, double seconds) {
+    int count = wait_for(epoll, events, most, seconds), kept = 0;
     if (count < 0) return errno == EINTR ? 0 : -1;
     for (int i = 0; i < count; i++) {
-        if (found[i].data.fd == THE_BELL) continue;
+        struct epoll_event found;
+        memcpy(&found, (char *)events + i * sizeof found, sizeof found);
+        if (found.data.fd == THE_BELL) continue;
         /* A pipe's end comes as HUP alone, and a broken one as ERR alone: tell both sides. */
-        uint32_t flags = found[i].events;
-        events[kept].fd = found[i].data.fd;
+        uint32_t flags = found.events;
+        events[kept].fd = found.data.fd;
         events[kept++].ready = (flags & ~(uint32_t)EPOLLOUT ? WL_READABLE : 0) |
                                (flags & ~(uint32_t)EPOLLIN ? WL_WRITABLE : 0);
     }
@@ -89,6 +93,6 @@ static int unsupported(void) {
 
 int wl_epoll_open(int *bell) { return unsupported(); }
 int wl_epoll_watch(int epoll, int fd, int before, int after) { return unsupported(); }
-int wl_epoll_wait(int epoll, wl_event *events, double seconds) { return unsupported(); }
+int wl_epoll_wait(int epoll, wl_event *events, int most, double seconds) { return unsupported(); }
 
 #endif

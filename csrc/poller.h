@@ -9,7 +9,6 @@ enum {
     WL_READABLE = 1,
     WL_WRITABLE = 2,
     WL_ONCE = 4, /* A hint that after one event the descriptor may go unwatched. */
-    WL_MOST_EVENTS = 1024,
 };
 
 typedef struct wl_event {
@@ -23,7 +22,8 @@ int wl_epoll_open(int *bell);
 /* Change what `fd` is watched for. `before` is only a guess at what the kernel has. */
 int wl_epoll_watch(int epoll, int fd, int before, int after);
 
-/* Fills up to WL_MOST_EVENTS events and returns how many. A signal or the bell may make it none. */
-int wl_epoll_wait(int epoll, wl_event *events, double seconds);
+/* Fills up to `most` events and returns how many. A signal or the bell may make it none.
+ * `events` must have room for twice that many, since the kernel's own go there first. */
+int wl_epoll_wait(int epoll, wl_event *events, int most, double seconds);
 
 #endif

@@ -9,7 +9,7 @@ import struct
 import time
 
 import pytest
-from sockets import MORE_THAN_A_SOCKET_HOLDS, Recorder, connect, read_to_end, turns
+from sockets import MORE_THAN_A_SOCKET_HOLDS, Recorder, connect, read_to_end, tcp_pair, turns
 
 CROWD = 20
 
@@ -110,6 +110,20 @@ async def test_using_a_socket_that_was_asked_for_earlier_comes_after_the_writes(
     async with crowd(answer) as connections:
         await turns()
     assert arrived == [b"bye"] * CROWD
+
+
+async def test_a_socket_that_the_program_has_kept_can_be_shut_down_after_a_write(loop):
+    near, far = tcp_pair()
+    kept, _ = await loop.create_connection(Recorder, sock=near)
+
+    def answer(transport):
+        if not kept.is_closing():
+            kept.write(b"request")
+            near.shutdown(socket.SHUT_WR)
+            kept.close()
+
+    async with crowd(answer):
+        assert await read_to_end(far) == b"request"
 
 
 async def test_writes_have_gone_by_the_next_turn(loop):

@@ -5,6 +5,7 @@ import gc
 import logging
 import math
 import os
+import resource
 import signal
 import socket
 import sys
@@ -326,3 +327,18 @@ async def test_a_cycle_that_a_callback_makes_through_its_own_handle_is_collected
     await asyncio.sleep(0)
     gc.collect()
     assert box() is None
+
+
+async def test_every_ready_descriptor_comes_before_a_timer_that_is_due(loop):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    seen, timer = set(), loop.create_future()
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2000), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        ready, _ = map(stack.enter_context, socket.socketpair())
+        for _ in range(1500):
+            copy = stack.enter_context(ready.dup())
+            loop.add_writer(copy, seen.add, copy)
+            stack.callback(loop.remove_writer, copy)
+        loop.call_later(0, lambda: timer.set_result(len(seen)))
+        assert await timer == 1500

@@ -1,5 +1,6 @@
 import array
 import asyncio
+import contextlib
 import contextvars
 import gc
 import io
@@ -454,3 +455,36 @@ def test_writes_from_other_threads_do_not_crash_or_lose_bytes():
         return len(await reading)
 
     assert wl.run(main()) == 3 * 500 * 5000
+
+
+async def test_a_closing_transport_leaves_the_next_user_of_its_descriptor_alone(loop):
+    near, far = tcp_pair()
+    transport, protocol = await loop.create_connection(Recorder, sock=near)
+    await turns()
+    transport.close()
+    with far, socket.socket(fileno=near.detach()) as again:
+        again.setblocking(False)
+        loop.call_later(0.01, far.send, b"x")
+        async with asyncio.timeout(10):
+            assert await loop.sock_recv(again, 1) == b"x"
+    await protocol.lost
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks into epoll")
+async def test_a_closed_transport_is_not_polled_though_a_duplicate_lives(loop):
+    near, far = tcp_pair()
+    with far, near.dup():
+        transport, protocol = await loop.create_connection(Recorder, sock=near)
+        await turns()
+        inode = f"ino:{os.fstat(near.fileno()).st_ino:x} "
+        assert any(line.startswith("tfd:") and inode in line for line in descriptor_notes())
+        transport.close()
+        near.close()
+        await protocol.lost
+        assert not any(line.startswith("tfd:") and inode in line for line in descriptor_notes())
+
+
+def descriptor_notes():
+    for name in os.listdir("/proc/self/fdinfo"):
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/self/fdinfo/{name}") as notes:
+            yield from notes.readlines()

@@ -26,10 +26,12 @@ cdef class Connection(Postponer):
     cdef unsigned lost  # Once nothing more can be sent: one, plus the writes dropped since.
     cdef bint is_open  # Whether the socket is still ours to close.
     cdef bint closing
+    cdef bint has_view  # A `SocketView` refers to the socket object.
 
     cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept
     cdef int take_socket(self, object sock, object peername) except -1
     cdef int open(self, Host host, object server) except -1
+    cdef bint socket_is_shared(self) noexcept
     cdef object socket_object(self)
     cdef int close_socket(self) except -1
     cdef object info(self, object name, object default)

@@ -7,7 +7,7 @@ crash.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF
+from cpython.ref cimport Py_DECREF, _Py_REFCNT
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
 from posix.unistd cimport close
@@ -102,6 +102,10 @@ cdef class Connection(Postponer):
     cdef int descriptor(self) noexcept:
         return self.bare_fd if self.sock is None else descriptor_in(self.sock)
 
+    cdef bint socket_is_shared(self) noexcept:
+        """Whether the program has the socket object itself, and so can use it unseen."""
+        return self.sock is not None and _Py_REFCNT(<PyObject*>self.sock) > 1 + self.has_view
+
     cdef object socket_object(self):
         cdef int fd = self.bare_fd
         if self.sock is not None:
@@ -153,6 +157,7 @@ cdef class Connection(Postponer):
         if name == "socket":
             value = SocketView(self.socket_object())
             value._transport = PyWeakref_NewRef(self, None)
+            self.has_view = True
         elif name == "sockname":
             value = address_to_python(&self.local)
         elif name == "peername":
@@ -217,6 +222,7 @@ cdef class Connection(Postponer):
         self.backlog = None
         self.when_ready(READ, None)
         self.when_ready(WRITE, None)
+        self.watch.disown(self)  # The program may close the socket before we do.
         call_soon(self.host, self._call_connection_lost, (error,), None)
         return 0
 

@@ -129,6 +129,7 @@ cdef class StreamTransport(Receiver):
             and not self.closing
             and size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
             and this_thread().host == <void*>self.host
+            and not self.socket_is_shared()
         )
 
     cdef bint expects_more(self) except -1:

@@ -181,7 +181,8 @@ class SSLTransport(StockTlsTransport):
 
 
 cdef int send_held_writes(protocol) except -1:
-    if protocol is not None and isinstance(beneath := protocol._transport, StreamTransport):
+    beneath = None if protocol is None else protocol._transport
+    if isinstance(beneath, (StreamTransport, SSLTransport)):
         beneath.get_write_buffer_size()
     return 0
 

@@ -141,7 +141,6 @@ cdef extern from "poller.h" nogil:
         WL_READABLE
         WL_WRITABLE
         WL_ONCE
-        WL_MOST_EVENTS
 
     ctypedef struct wl_event:
         int fd
@@ -150,4 +149,4 @@ cdef extern from "poller.h" nogil:
     # These exist only in the module that links poller.c.
     int wl_epoll_open(int* bell)
     int wl_epoll_watch(int epoll, int fd, int before, int after)
-    int wl_epoll_wait(int epoll, wl_event* events, double seconds)
+    int wl_epoll_wait(int epoll, wl_event* events, int most, double seconds)

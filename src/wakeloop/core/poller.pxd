@@ -1,12 +1,14 @@
-from wakeloop.core.csrc cimport WL_MOST_EVENTS, wl_event
+from wakeloop.core.csrc cimport wl_event
 
 
 cdef class Poller:
     cdef int bell
     cdef bint is_open
     cdef unsigned forks
-    cdef wl_event events[WL_MOST_EVENTS]
+    cdef wl_event* events
+    cdef int room  # For how many.
 
+    cdef int make_room(self, int count) except -1
     cdef int watch(self, int fd, int before, int after) except -1
     cdef int wait(self, double seconds) except -1
     cdef void ring(self) noexcept

@@ -6,16 +6,17 @@ One thread at a time may wait. Any thread may ring the bell, which ends the wait
 
 cimport cython
 from cpython.exc cimport PyErr_SetFromErrno
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from posix.unistd cimport close as close_fd
 
 from wakeloop.core.csrc cimport (
-    WL_MOST_EVENTS,
     WL_READABLE,
     WL_WRITABLE,
     wl_bell_ring,
     wl_epoll_open,
     wl_epoll_wait,
     wl_epoll_watch,
+    wl_event,
 )
 from wakeloop.core.scheduler cimport fork_count
 
@@ -25,6 +26,20 @@ import sys
 
 
 cdef class Poller:
+    def __dealloc__(self):
+        PyMem_Free(self.events)
+
+    cdef int make_room(self, int count) except -1:
+        """Let a wait report at least this many events."""
+        cdef void* larger
+        if count > self.room:
+            count *= 2  # So that it seldom grows.
+            larger = PyMem_Realloc(self.events, 2 * count * sizeof(wl_event))  # See poller.h.
+            if not larger:
+                raise MemoryError
+            self.events, self.room = <wl_event*>larger, count
+        return 0
+
     cdef int watch(self, int fd, int before, int after) except -1:
         """Watch `fd` for the events in `after`, which may be none. `before` is what it had."""
         # A forked child shares the kernel's table, and would change its parent's.
@@ -77,7 +92,7 @@ cdef class EpollPoller(Poller):
     cdef int wait(self, double seconds) except -1:
         cdef int count
         with nogil:
-            count = wl_epoll_wait(self.epoll, self.events, seconds)
+            count = wl_epoll_wait(self.epoll, self.events, self.room, seconds)
         if count < 0:
             PyErr_SetFromErrno(OSError)
         return count
@@ -123,7 +138,7 @@ cdef class SelectorPoller(Poller):
         for key, events in self.selector.select(seconds):
             if key.fd == self.bell_reader:
                 os.read(self.bell_reader, 65536)
-            elif count < WL_MOST_EVENTS:
+            elif count < self.room:
                 self.events[count].fd = key.fd
                 self.events[count].ready = (
                     (WL_READABLE if events & selectors.EVENT_READ else 0)
