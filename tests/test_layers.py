@@ -14,6 +14,7 @@ LAYERS = [
     {"trace"},
     {"__init__"},
     {"runtime"},
+    {"shutdown"},
     {"workers"},
     {"aio"},
     {"time", "combinators", "blocking", "sync", "net", "native"},

@@ -12,23 +12,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from wakeloop.aio import EventLoop
 from wakeloop.core.asyncio_private import hide_task, running_loop
 from wakeloop.core.awaitables import (
-    awaited_by,
     closed_executor,
-    closes_a_generator,
     discard,
     require_awaitable,
     wait_for,
 )
-from wakeloop.core.basics import yield_now
 from wakeloop.core.host import executor_is_running, require_executor
 from wakeloop.core.task import Task
+from wakeloop.shutdown import Shutdown
 from wakeloop.workers import MOST_WORKERS, Workers
 
 T = TypeVar("T")
 Clock = Literal["real", "virtual"]
-
-# A cancelled task may start another. One that always does so must not keep `close` from returning.
-MOST_CANCEL_ROUNDS = 20
 
 
 class Executor:
@@ -50,19 +45,20 @@ class Executor:
         loop._configure(clock == "virtual", shuffle)
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
         self._runner.get_loop()
-        self._spawn_lock, self._refusing = threading.RLock(), False
         self._run_lock = threading.RLock()
         try:
             self._workers = Workers(loop, workers) if workers else None
         except BaseException:
             loop.close()
             raise
+        self._shutdown = Shutdown(loop, self._workers)
 
     def spawn(self, awaitable: Awaitable[T], name: str | None = None) -> Task[T]:
         """Start a task, from any thread."""
         loop = self._loop
-        with self._spawn_lock:
-            if not self._refusing:
+        # In a forked child the spawn fails, and the lock may be held for good.
+        with contextlib.nullcontext() if loop._is_inherited else self._shutdown.spawn_lock:
+            if not self._shutdown.refuses_spawns:
                 return loop._spawn(awaitable, name)
         discard(awaitable)
         raise closed_executor("spawn")
@@ -80,7 +76,7 @@ class Executor:
     def run(self) -> None:
         """Run until every task is done, including those that they spawn."""
         with self._sole_use("run"):
-            self._loop.run_until_complete(self._start_hidden(self._drain(cancel=False)))
+            self._loop.run_until_complete(self._start_hidden(self._shutdown.wait_for_tasks()))
 
     def tick(self) -> bool:
         """Poll one ready task, and return whether there was one. It never waits."""
@@ -89,10 +85,15 @@ class Executor:
 
     def close(self) -> None:
         """Cancel the tasks that are left and wait for them. Then end every thread."""
-        try:
-            self._loop._check_usable()
-        except RuntimeError:  # It is closed, or a forked child must not run its parent's tasks.
-            return None if self._loop.is_closed() else self._release()
+        if self._loop.is_closed():
+            return None
+        if self._loop._is_inherited:  # A forked child must not run its parent's tasks.
+            return self._release()
+        if threading.current_thread() in self._loop._pool_threads:
+            raise RuntimeError(
+                "close() was called in one of this executor's blocking calls, which it would wait "
+                "for: close it from the thread that made it"
+            )
         if self._thread_is_anothers():
             with ThreadPoolExecutor(1) as helper:
                 return helper.submit(self.close).result()
@@ -100,7 +101,7 @@ class Executor:
             if self._loop.is_closed():  # By another thread, just now.
                 return None
             try:
-                self._run_to_its_end(self._start_hidden(self._wind_down()))
+                self._run_to_its_end(self._start_hidden(self._shutdown.end_everything()))
             finally:
                 self._release()
 
@@ -151,53 +152,11 @@ class Executor:
         here = require_executor("close()") if executor_is_running() else running_loop()
         return here is not None and here is not self._loop
 
-    def _tasks(self) -> list[asyncio.Task[Any]]:
-        """Ours in the order they were spawned, and then any stock ones."""
-        return list(dict.fromkeys([*self._loop._tasks(), *asyncio.all_tasks(self._loop)]))
-
     def _start_hidden(self, work: Coroutine[Any, Any, None]) -> Task[None]:
         """A task of the executor's own. One that acts on `all_tasks()` must not find it there."""
         task = Task(work, loop=self._loop, name="Executor")
         hide_task(task)
         return task
-
-    async def _drain(self, *, cancel: bool) -> None:
-        rounds = 0
-        while not cancel or rounds < MOST_CANCEL_ROUNDS:
-            tasks = [task for task in self._tasks() if task is not asyncio.current_task()]
-            if not tasks:
-                return
-            # A worker can be slow to unlist a task that is done.
-            rounds += not all(task.done() for task in tasks)
-            if cancel:
-                _cancel_each_once([task for task in tasks if not closes_a_generator(task)])
-            await asyncio.wait(tasks)
-            await yield_now()  # A generator that they dropped gets its task from a callback.
-
-    async def _wind_down(self) -> None:
-        if self._workers:
-            self._workers.closing = True
-        await self._drain(cancel=True)
-        await self._loop.shutdown_asyncgens()
-        await self._drain_with_generators()
-        await self._loop.shutdown_default_executor()
-        with self._spawn_lock:
-            self._refusing = True
-        await self._drain_with_generators()
-
-    async def _drain_with_generators(self) -> None:
-        """Cancel every task, and finish the async generators that workers have started."""
-        await self._drain(cancel=True)
-        if not self._workers or not self._workers.has_generators:
-            return
-        for _ in range(MOST_CANCEL_ROUNDS):
-            with self._spawn_lock:  # Not while some task may be using one.
-                none_left = len(self._tasks()) == 1 and not self._workers.close_generators()
-            if none_left:
-                await self._workers.call_the_roll()
-            await self._drain(cancel=True)
-            if none_left:
-                return
 
     def _run_to_its_end(self, task: asyncio.Task[None]) -> None:
         """Another task's `sys.exit()` stops the loop. It waits until the rest have cleaned up."""
@@ -216,16 +175,6 @@ class Executor:
                 self._workers.close()
         finally:
             self._loop.close()
-
-
-def _cancel_each_once(tasks: list[asyncio.Task[Any]]) -> None:
-    # A request passes down to the task that is awaited. So start from those that nobody awaits, or
-    # a long chain would be walked once for each link.
-    awaited = {id(awaited_by(task)) for task in tasks}
-    requests = [(task, task.cancelling()) for task in tasks]
-    for task, before in sorted(requests, key=lambda request: id(request[0]) in awaited):
-        if task.cancelling() == before:
-            task.cancel()
 
 
 def _check_options(workers: int, clock: Clock, seed: int | None) -> None:

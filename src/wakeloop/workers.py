@@ -10,6 +10,7 @@ from typing import Any
 
 from wakeloop.aio import EventLoop
 from wakeloop.core.basics import yield_now
+from wakeloop.core.generators import Closing, start_cleanup
 from wakeloop.core.sleep import sleep
 from wakeloop.core.spawn import spawn
 from wakeloop.core.workers import Pool, share_between_threads
@@ -29,6 +30,7 @@ class Workers:
         self.closing = False
         self.generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
         self.has_generators = False
+        self.cleanup_lock = threading.RLock()
         self.roll_call = threading.Barrier(count)
         self.threads: list[threading.Thread] = []
         try:
@@ -69,7 +71,7 @@ class Workers:
     def close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
         self.generators.discard(generator)
         if not self.loop.is_closed():
-            self.loop._spawn(generator.aclose(), None)
+            start_cleanup(lambda: self.loop._spawn(Closing(generator, self.cleanup_lock), None))
 
     def close_generators(self) -> bool:
         """Spawn a task to finish each async generator that was started on a worker, if any."""

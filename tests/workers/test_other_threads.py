@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,30 @@ from support import run_script
 import wakeloop as wl
 
 PATIENCE = 30
+
+
+def test_debug_mode_lets_another_thread_cancel_as_the_loop_starts():
+    asked = threading.Event()
+
+    class Slow(asyncio.Future):
+        def cancel(self, msg=None):
+            asked.set()
+            while not self.get_loop().is_running():
+                time.sleep(0)
+            return super().cancel(msg)
+
+    async def wait():
+        asyncio.get_running_loop().set_debug(True)
+        await Slow()
+
+    with wl.Executor() as executor, ThreadPoolExecutor(1) as other:
+        task = executor.spawn(wait())
+        executor.tick()
+        cancelling = other.submit(task.cancel)
+        assert asked.wait(PATIENCE)
+        executor.tick()
+        assert cancelling.result()
+        assert task.cancelled()
 
 
 def test_a_cancel_that_begins_just_before_the_loop_starts_is_not_lost():
@@ -166,3 +191,86 @@ def test_a_generator_that_starts_during_the_close_is_finished():
     with wl.Executor(workers=2) as executor:
         executor.block_on(main())
     assert cleaned == [True]
+
+
+@pytest.mark.parametrize("fate", ["kept.append(pipeline)", "cycle.append((cycle, pipeline))"])
+def test_workers_can_finish_generators_that_close_each_other(fate):
+    program = f"""
+        import contextlib, gc, wakeloop as wl
+
+        kept, cleaned = [], []
+
+        async def source():
+            try:
+                yield 1
+            finally:
+                cleaned.append(True)
+
+        async def stage(below):
+            async with contextlib.aclosing(below):
+                async for item in below:
+                    yield item
+
+        async def start_pipeline():
+            pipeline = source()
+            for _ in range(30):
+                pipeline = stage(pipeline)
+            cycle = []
+            {fate}
+            await anext(pipeline)
+
+        async def main():
+            await wl.join(*[wl.spawn(start_pipeline()) for _ in range(3)])
+            gc.collect()
+
+        gc.freeze()
+        for _ in range(500):
+            wl.run(main(), workers=2)
+        print(len(cleaned))
+    """
+    assert run_script(program) == "1500\n"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_closing_spares_the_tasks_of_a_generators_cleanup_until_it_ends(workers):
+    cleaned, forgotten, waiting = [], [], wl.Event()
+
+    async def nap():
+        await wl.sleep(0.01)
+
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            forgotten.append(wl.spawn(wl.pending()))
+            await wl.join(nap(), wl.spawn_blocking(int))
+            cleaned.append(True)
+
+    async def use():
+        async for _ in numbers():
+            waiting.set()
+            await wl.pending()
+
+    async def main():
+        wl.spawn(use())
+        await waiting.wait()
+
+    wl.run(main(), workers=workers)
+    assert cleaned == [True]
+    assert forgotten[0].cancelled()
+
+
+def test_a_blocking_call_cannot_close_the_executor_that_would_wait_for_it():
+    finished = threading.Event()
+
+    async def close_in_a_job():
+        try:
+            await wl.spawn_blocking(executor.close)
+        finally:
+            finished.set()
+
+    with wl.Executor(workers=1) as executor:
+        task = executor.spawn(close_in_a_job())
+        assert finished.wait(PATIENCE)
+        with pytest.raises(RuntimeError, match="one of this executor's blocking calls"):
+            executor.block_on(task)

@@ -7,12 +7,13 @@ import asyncio
 import concurrent.futures
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 from wakeloop.aio.sockets import SocketLoop
 from wakeloop.core.asyncio_private import STOCK_LOOP_ATTRIBUTES, StockLoop
 from wakeloop.core.fast_calls import adopt_loop_methods
+from wakeloop.core.generators import start_cleanup
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -44,7 +45,14 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
     """The executor as an `asyncio.AbstractEventLoop`."""
 
     # While an object's __dict__ is unused, the interpreter finds its methods twice as fast.
-    __slots__ = ("_pool_lock", "_streams", "_ticked", "_ticking", *STOCK_LOOP_ATTRIBUTES)
+    __slots__ = (
+        "_pool_lock",
+        "_pool_threads",
+        "_streams",
+        "_ticked",
+        "_ticking",
+        *STOCK_LOOP_ATTRIBUTES,
+    )
 
     _ssock: socket.socket
     _default_executor: concurrent.futures.Executor | None
@@ -52,6 +60,7 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
     def __init__(self) -> None:
         self._ticking = self._ticked = False
         self._pool_lock = threading.Lock()
+        self._pool_threads: set[threading.Thread] = set()
         self._streams = {}
         self._timers_are_overridden = any(
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
@@ -88,6 +97,9 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
     def close(self) -> None:
         super().close()
         self._close_core()
+
+    def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
+        start_cleanup(lambda: StockLoop._asyncgen_finalizer_hook(self, generator))
 
     # Signals.
 
@@ -134,7 +146,11 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
 
     def _make_default_executor(self) -> concurrent.futures.Executor:
         # A pool starts no thread until it has a job, so the loser of a race costs nothing.
-        pool = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="asyncio")
+        threads = self._pool_threads
+        pool = concurrent.futures.ThreadPoolExecutor(
+            thread_name_prefix="asyncio",
+            initializer=lambda: threads.add(threading.current_thread()),
+        )
         with self._pool_lock:
             if self._default_executor is None:
                 self._default_executor = pool

@@ -54,11 +54,12 @@ cdef object require_parameters(cls, str method, int count):
 StockLoop = find_class(
     "asyncio.unix_events:_UnixSelectorEventLoop",
     """
-    _accept_connection _add_callback_signalsafe _add_reader _add_writer _check_callback
-    _check_closed _check_default_executor _check_running _current_handle _debug _default_executor
-    _ensure_fd_no_transport _make_datagram_transport _make_socket_transport _make_ssl_transport
-    _make_subprocess_transport _read_from_self _remove_reader _remove_writer _run_once
-    _sendfile_native _ssock _start_serving _stopping _task_factory _transports _write_to_self
+    _accept_connection _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook
+    _check_callback _check_closed _check_default_executor _check_running _current_handle _debug
+    _default_executor _ensure_fd_no_transport _make_datagram_transport _make_socket_transport
+    _make_ssl_transport _make_subprocess_transport _read_from_self _remove_reader _remove_writer
+    _run_once _sendfile_native _ssock _start_serving _stopping _task_factory _transports
+    _write_to_self
     """,
 )
 # What it sets on itself. A name that is missing here, or that has gone, costs only speed.

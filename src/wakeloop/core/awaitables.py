@@ -51,11 +51,6 @@ async def wait_for(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def closes_a_generator(task: asyncio.Task[Any]) -> bool:
-    """Whether the task is an async generator's `aclose()`, whose class has no public name."""
-    return type(task.get_coro()).__name__ == "async_generator_athrow"
-
-
 def awaited_by(task: asyncio.Task[Any]) -> object:
     """What the task waits on: an asyncio future or task, a `Future`, or None."""
     waiter = getattr(task, "_fut_waiter", None)

@@ -24,7 +24,7 @@ cdef class Host:
 
     cdef int check_thread(self) except -1:
         """Debug mode's check that a call came from the loop's own thread."""
-        if not self.on_worker and this_thread().host != <void*>self and self.loop.is_running():
+        if not self.on_worker and this_thread().host != <void*>self and self.scheduler.is_running:
             raise RuntimeError(
                 "Non-thread-safe operation invoked on an event loop other than the current one"
             )

@@ -6,7 +6,7 @@ from wakeloop.core.csrc cimport wl_monotonic
 from wakeloop.core.handle cimport Handle, TimerHandle, call_at, call_soon, new_handle
 from wakeloop.core.promise cimport Promise
 from wakeloop.core.reactor cimport READ, WRITE, Direction, Watch
-from wakeloop.core.scheduler cimport Runnable
+from wakeloop.core.scheduler cimport Runnable, fork_count
 from wakeloop.core.spawn cimport spawn_on
 from wakeloop.core.task cimport Task, Wakeup
 from wakeloop.core.task_host cimport TaskHost
@@ -60,6 +60,11 @@ cdef class LoopCore:
 
     def _check_usable(self):
         self._host.check_usable()
+
+    @property
+    def _is_inherited(self):
+        """Whether it was made before a fork, in the parent of this process."""
+        return self._host.forks != fork_count()
 
     def _configure(self, bint virtual_clock, shuffle):
         self._host.timers.is_virtual = virtual_clock

@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def outside_collection(function: Callable[[], object]) -> None: ...
