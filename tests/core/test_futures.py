@@ -4,7 +4,7 @@ import inspect
 import typing
 
 import pytest
-from support import Gate, counting_waker, settle
+from support import Gate, counting_waker, run_script, settle
 
 import wakeloop as wl
 
@@ -407,3 +407,34 @@ def test_a_coroutine_resumed_by_a_stranger_is_told_so():
 def test_a_future_that_needs_the_executor_says_so_under_stock_asyncio(make):
     with pytest.raises(RuntimeError, match=r"needs a wakeloop executor.*wakeloop.run"):
         on_stock_asyncio(make())
+
+
+def test_a_future_that_finishes_while_it_is_described_is_not_freed_meanwhile():
+    program = """
+        import wakeloop as wl
+
+        class Finishes(wl.Future):
+            outcome = wl.PENDING
+
+            def poll(self, cx):
+                self.waker = cx.waker
+                return self.outcome
+
+            def __repr__(self):
+                self.outcome = wl.Ready(None)
+                self.waker.wake()
+                executor.tick()
+                return "inner"
+
+        async def inner():
+            await Finishes()
+
+        async def outer():
+            await wl.into_future(inner())
+
+        with wl.Executor() as executor:
+            task = executor.spawn(outer())
+            executor.tick()
+            print(repr(task))
+    """
+    assert "WAITING on inner" in run_script(program, "-X", "dev")

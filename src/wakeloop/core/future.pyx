@@ -284,8 +284,9 @@ cdef class Awaiter:
     cdef int poll_for_stock_task(self) except -1:
         cdef StockBridge bridge = self.bridge
         if bridge is None:
+            future = self.future
             raise RuntimeError(
-                f"a coroutine was resumed while it waits on {self.future!r}, which nobody has "
+                f"a coroutine was resumed while it waits on {future!r}, which nobody has "
                 "polled: drive it with wakeloop.run(), asyncio or wakeloop.into_future()"
             )
         cdef Budget* budget = thread_budget()
@@ -303,7 +304,8 @@ cdef class Awaiter:
         return 0
 
     def __repr__(self):
-        return f"<await of {self.future!r}>"
+        future = self.future  # Held, since the await may end during its repr.
+        return f"<await of {future!r}>"
 
     @property
     def __name__(self):
