@@ -52,9 +52,10 @@ conformance: build
 packaging:
 	.ci/packaging $(PYTHON)
 
+# Free-threaded Python's allocator otherwise keeps up to 30 MiB of freed pages, which looks like growth.
 SECONDS_TO_SOAK ?= 60
 soak: build
-	$(BIN)/python tests/soak.py $(SECONDS_TO_SOAK)
+	MIMALLOC_PURGE_DELAY=0 $(BIN)/python tests/soak.py $(SECONDS_TO_SOAK)
 
 bench: build $(VENV)/.has-bench
 	$(BIN)/python -m pytest -q benchmarks --benchmark-json=build/benchmarks.json $(ARGS)
