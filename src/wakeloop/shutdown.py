@@ -25,7 +25,8 @@ class Shutdown:
     def tasks(self) -> list[asyncio.Task[Any]]:
         """Ours in the order they were spawned, and then any stock ones."""
         tasks = dict.fromkeys([*self.loop._tasks(), *asyncio.all_tasks(self.loop)])
-        return [task for task in tasks if task is not asyncio.current_task()]
+        own = asyncio.current_task()
+        return [task for task in tasks if task is not own]
 
     async def wait_for_tasks(self) -> None:
         while tasks := self.tasks():
@@ -48,7 +49,8 @@ class Shutdown:
             # A worker can be slow to unlist a task that is done.
             rounds += not all(task.done() for task in tasks)
             # Look afresh: the workers' lists are read in turn, and may show a child but no parent.
-            closers = [task for task in self.tasks() if closes_a_generator(task)]
+            latest = self.tasks() if self.workers else tasks
+            closers = [task for task in latest if closes_a_generator(task)]
             if closers:
                 tasks = [
                     t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)

@@ -131,15 +131,16 @@ def test_of_two_threads_that_close_at_once_one_does_it(workers):
             assert task.cancelled()
 
 
+async def awaits_in_its_cleanup(cleaned):
+    try:
+        yield 1
+    finally:
+        await wl.yield_now()
+        cleaned.append(True)
+
+
 def test_closing_waits_for_a_generator_that_a_worker_is_just_dropping():
     dropping, closed, cleaned = threading.Event(), threading.Event(), []
-
-    async def numbers():
-        try:
-            yield 1
-        finally:
-            await wl.yield_now()
-            cleaned.append(True)
 
     async def job():
         finalizer = sys.get_asyncgen_hooks().finalizer
@@ -150,7 +151,7 @@ def test_closing_waits_for_a_generator_that_a_worker_is_just_dropping():
             finalizer(generator)
 
         sys.set_asyncgen_hooks(finalizer=slow_finalizer)
-        await anext(generator := numbers())
+        await anext(generator := awaits_in_its_cleanup(cleaned))
         return generator  # The worker lets go of this once the task is done.
 
     async def spawn_and_forget():
@@ -166,15 +167,8 @@ def test_closing_waits_for_a_generator_that_a_worker_is_just_dropping():
 def test_a_generator_that_starts_during_the_close_is_finished():
     kept, cleaned, started = [], [], threading.Event()
 
-    async def numbers():
-        try:
-            yield 1
-        finally:
-            await wl.yield_now()
-            cleaned.append(True)
-
     async def late():
-        kept.append(numbers())
+        kept.append(awaits_in_its_cleanup(cleaned))
         await anext(kept[0])
         started.set()
 

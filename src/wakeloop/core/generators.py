@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeloop.core.collector import outside_collection
 
-_in_cleanup = contextvars.ContextVar("wakeloop.in_cleanup", default=False)
+_in_cleanup = contextvars.ContextVar[bool]("wakeloop.in_cleanup")
 
 
 class Closing(Coroutine[Any, Any, None]):

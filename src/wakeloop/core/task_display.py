@@ -34,8 +34,11 @@ class Still:
 def picture_of(task: asyncio.Task[Any]) -> Still:
     coroutine: object = task.get_coro()
     if type(coroutine) is CoroutineType:
-        frames = [Still(frame, f_lineno=line, f_back=None) for frame, line in places_of(coroutine)]
-        coroutine = Still(coroutine, cr_frame=frames[0] if frames else None)
+        outermost = None
+        if places := places_of(coroutine):
+            frame, line = places[0]
+            outermost = Still(frame, f_lineno=line, f_back=None)
+        coroutine = Still(coroutine, cr_frame=outermost)
     return Still(task, _coro=coroutine)
 
 
