@@ -6,10 +6,13 @@
 #include <stdint.h>
 #include <unistd.h>
 
-/* Eight bytes suit an eventfd and a pipe alike. A full one is ringing already. */
+/* Eight bytes suit an eventfd and a pipe alike. A full one is ringing already.
+ * A waker may be called in a signal handler, so errno is left as it was. */
 static inline void wl_bell_ring(int bell) {
     const uint64_t one = 1;
+    int before = errno;
     while (write(bell, &one, sizeof one) < 0 && errno == EINTR) {}
+    errno = before;
 }
 
 #endif

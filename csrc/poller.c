@@ -60,7 +60,8 @@ static int wait_for(int epoll, void *found, int most, double seconds) {
         struct { int64_t seconds, nanoseconds; } limit = {nanoseconds / 1000000000,
                                                           nanoseconds % 1000000000};
         int count = (int)syscall(SYS_epoll_pwait2, epoll, found, most, &limit, NULL, 0);
-        if (count >= 0 || (errno != ENOSYS && errno != EPERM)) return count;
+        /* A seccomp filter can answer with any error. A real fault will show in epoll_wait too. */
+        if (count >= 0 || errno == EINTR) return count;
         atomic_store_explicit(&only_milliseconds, true, memory_order_relaxed);
     }
     return epoll_wait(epoll, found, most, (int)((nanoseconds + 999999) / 1000000));

@@ -120,6 +120,12 @@ static inline void wl_queue_silence(wl_queue *queue) {
         sched_yield();
 }
 
+/* For a forked child: a ring that was in flight belongs to a thread that it does not have. */
+static inline void wl_queue_replace_bell(wl_queue *queue, int bell) {
+    queue->bell = bell;
+    queue->rings_owed = atomic_load(&queue->rings_made);
+}
+
 static inline bool wl_queue_submit(wl_home *home, wl_entry *entry) {
     return wl_queue_push((wl_queue *)home, entry);
 }

@@ -158,6 +158,9 @@ static void run_generation(bool closes_early) {
 }
 
 int main(void) {
+    errno = EDOM;
+    wl_bell_ring(-1);
+    assert(errno == EDOM); /* Even a ring that fails leaves it alone. */
     for (int generation = 0; generation < GENERATIONS; generation++) run_generation(generation % 2);
     printf("%d tasks on %d threads\n", GENERATIONS * TASKS, 1 + WORKERS + WAKERS);
     return 0;

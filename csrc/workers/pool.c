@@ -96,17 +96,38 @@ static bool has_work(wl_pool *pool) {
     return false;
 }
 
-static void wait_for_wakeup(wl_pool *pool, double seconds) {
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
+/* Timed waits must not follow the wall clock, which can be set back. */
+static void init_wakeup(wl_pool *pool) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+#ifndef __APPLE__
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+#endif
+    pthread_cond_init(&pool->wakeup, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+/* False once the time is up. */
+static bool wait_at_most(wl_pool *pool, double seconds) {
+    struct timespec limit = {0};
+#ifndef __APPLE__
+    clock_gettime(CLOCK_MONOTONIC, &limit);
+#endif
     long long nanoseconds = limit.tv_nsec + (long long)(seconds * 1e9);
     limit.tv_sec += nanoseconds / 1000000000;
     limit.tv_nsec = nanoseconds % 1000000000;
+#ifdef __APPLE__
+    return !pthread_cond_timedwait_relative_np(&pool->wakeup, &pool->lock, &limit);
+#else
+    return !pthread_cond_timedwait(&pool->wakeup, &pool->lock, &limit);
+#endif
+}
 
+static void wait_for_wakeup(wl_pool *pool, double seconds) {
     pool->waiting++;
     while (!pool->wakeups && !wl_pool_is_stopping(pool)) {
         if (!seconds) pthread_cond_wait(&pool->wakeup, &pool->lock);
-        else if (pthread_cond_timedwait(&pool->wakeup, &pool->lock, &limit)) break;
+        else if (!wait_at_most(pool, seconds)) break;
     }
     if (pool->wakeups) {
         pool->wakeups--;
@@ -261,15 +282,15 @@ static void destroy_home(wl_home *home) {
 
 wl_pool *wl_pool_new(size_t workers, int bell) {
     size_t size = sizeof(wl_pool) + (workers + 1) * sizeof(wl_worker);
-    wl_pool *pool = aligned_alloc(CACHE_LINE, size);
-    if (!pool) return NULL;
-    memset(pool, 0, size);
+    void *memory;
+    if (posix_memalign(&memory, CACHE_LINE, size)) return NULL;
+    wl_pool *pool = memset(memory, 0, size);
     pool->count = workers;
     pool->bell = bell;
     pool->forks = forks;
     atomic_init(&pool->homes, workers + 1);
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wakeup, NULL);
+    init_wakeup(pool);
     for (wl_worker *worker = pool->workers; worker <= pool->workers + workers; worker++) {
         worker->home.submit = submit;
         worker->home.destroy = destroy_home;

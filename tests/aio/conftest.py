@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import ssl
 
 import pytest
 
@@ -23,6 +24,17 @@ def loop(request, monkeypatch):
     if request.param == "selectors":
         monkeypatch.setenv("WAKELOOP_REACTOR", "selectors")
     yield from run_with(asyncio.new_event_loop if request.param == "asyncio" else wl.new_event_loop)
+
+
+@pytest.fixture(scope="session")
+def contexts():
+    """The TLS contexts of a client, and of a server that it trusts as localhost."""
+    authority = pytest.importorskip("trustme").CA()
+    client = ssl.create_default_context()
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.configure_trust(client)
+    authority.issue_cert("localhost").configure_cert(server)
+    return client, server
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from sockets import HOST
+from support import run_script
 
 
 class Inbox(asyncio.DatagramProtocol):
@@ -165,3 +166,32 @@ def test_no_datagram_is_read_after_stop(loop):
     loop.run_forever()
     transport.close()
     assert numbers == list(range(21))
+
+
+def test_an_audit_hook_sees_each_datagram_and_can_stop_it():
+    output = run_script("""
+        import asyncio, socket, sys, wakeloop
+
+        class Printing(asyncio.DatagramProtocol):
+            error_received = print
+
+        def audit(event, args):
+            if event == "socket.sendto":
+                targets.append(args[1])
+                if len(targets) == 1:
+                    raise PermissionError("refused")
+
+        async def main():
+            loop = asyncio.get_running_loop()
+            transport, _ = await loop.create_datagram_endpoint(Printing, ("127.0.0.1", 0))
+            transport.sendto(b"first", peer.getsockname())
+            transport.sendto(b"second", peer.getsockname())
+            transport.close()
+
+        targets, peer = [], socket.socket(type=socket.SOCK_DGRAM)
+        peer.bind(("127.0.0.1", 0))
+        sys.addaudithook(audit)
+        wakeloop.run(main())
+        print(peer.recv(9), targets == [peer.getsockname()] * 2)
+    """)
+    assert output == "refused\nb'second' True\n"

@@ -299,22 +299,6 @@ def test_a_python_without_a_private_name_is_refused_at_import(name):
     assert name.split(".")[-1] in output
 
 
-def test_a_forked_child_is_told_to_make_its_own_loop():
-    output = run_script("""
-        import asyncio, os, wakeloop
-        inherited = wakeloop.new_event_loop()
-        if os.fork() == 0:
-            try:
-                inherited.call_soon(print)
-            except RuntimeError as error:
-                print("make a new one" in str(error), wakeloop.run(asyncio.sleep(0, 1)), flush=True)
-            os._exit(0)
-        os.wait()
-        print(inherited.run_until_complete(asyncio.sleep(0, 2)))
-    """)
-    assert output == "True 1\n2\n"
-
-
 async def test_a_cycle_that_a_callback_makes_through_its_own_handle_is_collected(loop):
     class Box:
         def keep_handle(self):

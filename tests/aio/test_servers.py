@@ -91,16 +91,90 @@ async def test_a_task_factory_sees_a_task_for_each_connection(loop):
         assert len(made) == 1
 
 
-async def test_a_failing_factory_closes_that_connection_and_no_other(our_loop):
-    our_loop.set_debug(False)  # Debug mode accepts with asyncio's own code.
-    protocols = [Recorder()]
-    async with await our_loop.create_server(protocols.pop, HOST, 0) as server:
-        served = protocols[0]
-        with client_of(server) as first:
-            assert await read_to_end(client_of(server)) == b""
-            first.send(b"still here")
-        await served.lost
-    assert served.data == b"still here"
+@pytest.fixture(params=["plain", "debug", "tls", "unix"])
+def way(request, tmp_path, monkeypatch):
+    """Each way in which a connection is accepted."""
+    monkeypatch.chdir(tmp_path)
+    return request.param
+
+
+async def serve_by(way, factory, contexts):
+    """A server, and a function that connects a socket to it."""
+    loop = asyncio.get_running_loop()
+    loop.set_debug(way == "debug")
+    if way == "unix":
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind("socket")
+    else:
+        listener = socket.create_server((HOST, 0))
+    serve = loop.create_unix_server if way == "unix" else loop.create_server
+    server = await serve(factory, sock=listener, ssl=contexts[1] if way == "tls" else None)
+
+    def connect():
+        client = socket.socket(listener.family)
+        client.connect(listener.getsockname())
+        client.setblocking(False)
+        return client
+
+    return server, connect
+
+
+async def test_a_failing_factory_is_reported_and_closes_that_connection(our_loop, contexts, way):
+    reports = []
+    our_loop.set_exception_handler(lambda _, details: reports.append(type(details["exception"])))
+    server, connect = await serve_by(way, [].pop, contexts)
+    async with server:
+        for _ in range(2):
+            assert await read_to_end(connect()) == b""
+    assert reports == [IndexError] * 2
+
+
+async def test_a_client_of_a_server_that_has_just_closed_is_dropped_quietly(
+    our_loop, contexts, way
+):
+    def factory():
+        server.close()
+        return Recorder()
+
+    server, connect = await serve_by(way, factory, contexts)
+    assert await read_to_end(connect()) == b""
+
+
+async def test_running_out_of_descriptors_is_reported_once_for_each_pause(
+    our_loop, contexts, way, monkeypatch
+):
+    reports, timers = [], []
+    monkeypatch.setattr(our_loop, "call_later", lambda *args: timers.append(args), raising=False)
+    our_loop.set_exception_handler(lambda _, details: reports.append(details["exception"].errno))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    server, connect = await serve_by(way, Recorder, contexts)
+    with connect():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            await turns()
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    server.close()
+    ((_, retry),) = timers
+    retry()  # On a server that has closed meanwhile.
+    assert reports == [errno.EMFILE]
+
+
+async def test_an_ended_connection_shows_its_socket_without_opening_one(our_loop):
+    protocol = Recorder()
+    async with await serve(our_loop, protocol) as server:
+        client_of(server).close()
+        await protocol.lost
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        sock = protocol.transport.get_extra_info("socket")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert (sock.fileno(), sock.family, sock.type) == (-1, socket.AF_INET, socket.SOCK_STREAM)
+    assert "fd=-1" in repr(sock)
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        sock.getpeername()
 
 
 async def test_running_out_of_descriptors_is_reported_and_then_overcome(loop, monkeypatch):

@@ -1,7 +1,6 @@
 import array
 import asyncio
 import contextlib
-import contextvars
 import gc
 import io
 import os
@@ -98,32 +97,6 @@ async def test_a_half_closed_connection_can_still_answer(loop):
     transport.close()
     assert await read_to_end(far) == b"answer"
     assert protocol.calls == ["made", "eof", "lost"]
-
-
-async def test_reads_share_a_context_which_resuming_replaces(loop):
-    variable, seen = contextvars.ContextVar("variable"), asyncio.Queue()
-
-    class Watcher(Recorder):
-        def connection_made(self, transport):
-            variable.set("made")
-
-        def data_received(self, data):
-            seen.put_nowait(variable.get())
-            variable.set("read")
-
-    async def read():
-        far.send(b"x")
-        return await seen.get()
-
-    variable.set("created")
-    transport, _, far = await connect(Watcher)
-    with far:
-        variable.set("resumed")
-        assert [await read(), await read()] == ["created", "read"]
-        transport.pause_reading()
-        transport.resume_reading()
-        assert await read() == "resumed"
-        transport.close()
 
 
 # Writing.

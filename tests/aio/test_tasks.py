@@ -166,3 +166,49 @@ def test_very_long_chains_are_cancelled_and_freed():
         wakeloop.run(main())
     """)
     assert output == "True\n"
+
+
+async def test_many_equal_callbacks_are_removed_and_the_rest_keep_their_order(loop):
+    future, seen = loop.create_future(), []
+    for number in range(200_000):  # Were removing quadratic, this would not end.
+        future.add_done_callback(seen.append)
+        if number % 50_000 == 0:
+            future.add_done_callback(lambda _, number=number: seen.append(number))
+    assert future.remove_done_callback(seen.append) == 200_000
+    future.set_result(None)
+    await asyncio.sleep(0)
+    assert seen == [0, 50_000, 100_000, 150_000]
+
+
+async def test_an_unregistered_task_leaves_all_tasks(our_loop):
+    task = our_loop.create_task(asyncio.sleep(0))
+    assert task in asyncio.all_tasks()
+    asyncio._unregister_task(task)
+    assert task not in asyncio.all_tasks()
+    await task
+
+
+def test_all_tasks_has_each_task_at_every_moment_of_a_loops_stopping(our_loop):
+    async def start():
+        tasks.append(our_loop.create_task(asyncio.sleep(3600)))
+
+    def look(frame, event, argument):
+        missing.update(set(tasks) - asyncio.all_tasks(our_loop))
+
+    tasks, missing = [], set()
+    sys.setprofile(look)  # This runs wherever another thread could.
+    try:
+        our_loop.run_until_complete(start())
+    finally:
+        sys.setprofile(None)
+    assert tasks
+    assert not missing
+
+
+async def test_a_tasks_coroutine_can_be_replaced_by_its_own_thread(our_loop):
+    task = our_loop.create_task(asyncio.sleep(0, "old"))
+    task._coro.close()
+    task._coro = asyncio.sleep(0, "new")
+    assert await task == "new"
+    with pytest.raises(RuntimeError, match="only the thread"):
+        await asyncio.to_thread(setattr, asyncio.current_task(), "_coro", None)

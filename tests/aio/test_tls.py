@@ -1,26 +1,13 @@
+import array
 import asyncio
-import contextlib
 import random
-import select
 import ssl
 import tracemalloc
 
 import pytest
-from sockets import BufferedRecorder, Recorder, tcp_pair, turns
-
-trustme = pytest.importorskip("trustme")
+from sockets import MORE_THAN_A_SOCKET_HOLDS, BufferedRecorder, Recorder, tcp_pair, turns
 
 PAYLOAD = random.Random(2).randbytes(600_000)
-
-
-@pytest.fixture(scope="module")
-def contexts():
-    authority = trustme.CA()
-    client = ssl.create_default_context()
-    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.configure_trust(client)
-    authority.issue_cert("localhost").configure_cert(server)
-    return client, server
 
 
 async def secure_pair(contexts, receiver=Recorder):
@@ -117,30 +104,117 @@ async def test_an_idle_connection_has_no_buffer_of_its_own(our_loop, contexts):
     assert size < 100_000
 
 
-@pytest.mark.parametrize("upgraded", [False, True])
-@pytest.mark.parametrize("ask", ["close", "get_write_buffer_size"])
-async def test_closing_or_asking_sends_what_a_busy_turn_has_held(loop, contexts, ask, upgraded):
-    near, far = tcp_pair()
-    accepting = asyncio.ensure_future(loop.connect_accepted_socket(Recorder, far, ssl=contexts[1]))
-    name = {"server_hostname": "localhost"}
-    if upgraded:
-        plain, client = await loop.create_connection(Recorder, sock=near)
-        transport = await loop.start_tls(plain, client, contexts[0], **name)
-    else:
-        transport, client = await loop.create_connection(
-            Recorder, sock=near, ssl=contexts[0], **name
-        )
-    _, server = await accepting
+async def upgraded_pair(contexts, receiver=Recorder):
+    """As `secure_pair`, by way of `start_tls`."""
+    loop, (near, far) = asyncio.get_running_loop(), tcp_pair()
+    _, client = await loop.create_connection(Recorder, sock=near)
+    _, server = await loop.connect_accepted_socket(receiver, far)
+    client.transport, server.transport = await asyncio.gather(
+        loop.start_tls(client.transport, client, contexts[0], server_hostname="localhost"),
+        loop.start_tls(server.transport, server, contexts[1], server_side=True),
+    )
+    return client, server
 
-    with contextlib.ExitStack() as stack:
-        for _ in range(20):
-            always_ready, _ = map(stack.enter_context, tcp_pair())
-            loop.add_writer(always_ready, int)
-            stack.callback(loop.remove_writer, always_ready)
-        await turns()
-        transport.write(b"bye")
-        getattr(transport, ask)()
-        assert select.select([far], [], [], 1)[0]
-    transport.close()
+
+class Offering(Recorder, asyncio.BufferedProtocol):
+    """Offers a buffer whose slices are copies, or whose items are not bytes."""
+
+    def __init__(self, space, pauses):
+        super().__init__()
+        self.space, self.pauses = space, pauses
+
+    def get_buffer(self, size_hint):
+        return self.space
+
+    def buffer_updated(self, count):
+        self.data_received(bytes(self.space)[:count])
+        if self.pauses:
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self.transport.resume_reading)
+
+
+@pytest.mark.parametrize("pair", [secure_pair, upgraded_pair])
+@pytest.mark.parametrize("space", [bytearray(100), array.array("I", [0] * 25)])
+@pytest.mark.parametrize("pauses", [False, True])
+@pytest.mark.parametrize("ending", ["close", "abort"])
+async def test_any_buffer_gets_every_byte_of_a_burst(
+    our_loop, contexts, pair, space, pauses, ending
+):
+    client, server = await pair(contexts, lambda: Offering(space, pauses))
+    server.transport.write(b"after the session tickets")
+    await client.until(lambda: client.data)
+    for start in range(0, 3000, 30):
+        client.transport.write(PAYLOAD[start : start + 30])
+    getattr(client.transport, ending)()
     await asyncio.gather(client.lost, server.lost)
-    assert server.data == b"bye"
+    assert server.data == PAYLOAD[:3000]
+
+
+async def test_an_empty_buffer_is_an_error_and_not_the_end(our_loop, contexts):
+    our_loop.set_exception_handler(lambda *_: None)
+    client, server = await secure_pair(contexts, lambda: Offering(bytearray(), False))
+    client.transport.write(b"x")
+    assert "empty buffer" in str(await server.lost)
+    await client.lost
+
+
+@pytest.mark.parametrize("inside_tls", [False, True])
+async def test_start_tls_while_writing_is_paused_resumes_the_protocol_once(
+    our_loop, contexts, inside_tls
+):
+    if inside_tls:
+        client, server = await secure_pair(contexts)
+    else:
+        near, far = tcp_pair()
+        _, client = await our_loop.create_connection(Recorder, sock=near)
+        _, server = await our_loop.connect_accepted_socket(Recorder, far)
+    size = 0
+    while "pause" not in client.calls:
+        client.transport.write(bytes(MORE_THAN_A_SOCKET_HOLDS))
+        size += MORE_THAN_A_SOCKET_HOLDS
+
+    async def upgrade_server():
+        # The server takes the plain bytes and no more, as if its protocol had framed them.
+        await server.until(lambda: len(server.data) >= size)
+        upgrade = asyncio.ensure_future(
+            our_loop.start_tls(server.transport, server, contexts[1], server_side=True)
+        )
+        hello = bytes(server.data[size:])
+        del server.data[:]
+        await turns(2)
+        if hello:
+            tls = server.transport.get_protocol()
+            tls.get_buffer(-1)[: len(hello)] = hello
+            tls.buffer_updated(len(hello))
+        return await upgrade
+
+    upgrade = our_loop.start_tls(client.transport, client, contexts[0], server_hostname="localhost")
+    secure, _ = await asyncio.gather(upgrade, upgrade_server())
+    await client.until(lambda: "resume" in client.calls)
+    secure.write(b"secret")
+    secure.close()
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == b"secret"
+    assert client.calls[:3] == ["made", "pause", "resume"]
+    assert client.calls.count("resume") == 1
+
+
+async def test_a_hello_that_reached_a_streams_buffer_is_not_lost(our_loop, contexts):
+    near, far = tcp_pair()
+    reader, writer = await asyncio.open_connection(sock=near)
+
+    async def serve(reader, writer):
+        await reader.readline()
+        while not reader._buffer:
+            await asyncio.sleep(0)
+        await writer.start_tls(contexts[1])
+        writer.write(b"secret")
+        writer.close()
+
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader(), serve)
+    await our_loop.connect_accepted_socket(lambda: protocol, far)
+    writer.write(b"STARTTLS\n")
+    await writer.start_tls(contexts[0], server_hostname="localhost")
+    assert await reader.read() == b"secret"
+    writer.close()
+    await writer.wait_closed()

@@ -15,7 +15,7 @@ cdef class Backlog:
 
 cdef object as_piece(object data)
 cdef Py_ssize_t send_piece(int fd, object piece, int flags) noexcept
-cdef Py_ssize_t send_pieces(int fd, object pieces, Py_ssize_t start) except -2
+cdef Py_ssize_t send_pieces(int fd, object pieces, Py_ssize_t start, int flags) except -2
 
 
 cdef inline Py_ssize_t size_of(object piece) noexcept:

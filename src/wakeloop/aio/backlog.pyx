@@ -49,7 +49,7 @@ cdef class Backlog:
 
     cdef int flush(self, int fd) except -1:
         """Send what the socket will take. False, with `errno` set, if that failed."""
-        cdef Py_ssize_t count = send_pieces(fd, self.pieces, self.sent)
+        cdef Py_ssize_t count = send_pieces(fd, self.pieces, self.sent, 0)
         if count < 0:
             return False
         self.size -= count
@@ -80,13 +80,13 @@ cdef Py_ssize_t send_piece(int fd, piece, int flags) noexcept:
     return zero_if_full(send(fd, start_of(piece), size_of(piece), flags))
 
 
-cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
+cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start, int flags) except -2:
     """Send in one system call, leaving out the first `start` bytes of the first piece."""
     cdef iovec[MOST_PIECES] parts
     cdef msghdr message
     cdef Py_ssize_t size, count = 0, room = LARGEST_SEND
     if len(pieces) == 1 and not start:  # The plain call is the cheaper.
-        return send_piece(fd, pieces[0], 0)
+        return send_piece(fd, pieces[0], flags)
     for piece in pieces:
         size = min(size_of(piece) - start, room)
         parts[count].iov_base = start_of(piece) + start
@@ -99,4 +99,4 @@ cdef Py_ssize_t send_pieces(int fd, pieces, Py_ssize_t start) except -2:
     memset(&message, 0, sizeof(message))
     message.msg_iov = parts
     message.msg_iovlen = count
-    return zero_if_full(sendmsg(fd, &message, SEND_FLAGS))
+    return zero_if_full(sendmsg(fd, &message, SEND_FLAGS | flags))

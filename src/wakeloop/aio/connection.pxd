@@ -1,12 +1,12 @@
 from wakeloop.aio.backlog cimport Backlog
+from wakeloop.aio.flusher cimport Cork
 from wakeloop.aio.raw_socket cimport Address
-from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport Direction, Watch
-from wakeloop.core.turn cimport Postponer
+from wakeloop.core.turn cimport LoopHost
 
 
-cdef class Connection(Postponer):
-    cdef Host host
+cdef class Connection:
+    cdef LoopHost host
     cdef Watch watch
     # An accepted connection has only a descriptor, until someone asks for its socket object.
     cdef int bare_fd  # -1 if there is none.
@@ -18,19 +18,20 @@ cdef class Connection(Postponer):
     cdef object server
     cdef dict extra  # Made, and filled, as it is asked for.
     cdef Backlog backlog  # None while nothing waits to be sent.
-    cdef bytes held  # What a busy turn will send later, or None. There is then no backlog.
-    cdef object held_context
+    cdef object context  # Where the loop calls the protocol, whoever set that off.
+    cdef Cork cork
     cdef object drained  # A future for the backlog's end. Set for as long as a sendfile lasts.
     cdef object attributes
     cdef object __weakref__
     cdef unsigned lost  # Once nothing more can be sent: one, plus the writes dropped since.
     cdef bint is_open  # Whether the socket is still ours to close.
     cdef bint closing
+    cdef bint may_cork
     cdef bint has_view  # A `SocketView` refers to the socket object.
 
     cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept
     cdef int take_socket(self, object sock, object peername) except -1
-    cdef int open(self, Host host, object server) except -1
+    cdef int open(self, LoopHost host, object server, object context) except -1
     cdef bint socket_is_shared(self) noexcept
     cdef object socket_object(self)
     cdef int close_socket(self) except -1

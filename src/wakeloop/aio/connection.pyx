@@ -13,9 +13,12 @@ from cpython.weakref cimport PyWeakref_NewRef
 from posix.unistd cimport close
 
 from wakeloop.aio.backlog cimport Backlog
+from wakeloop.aio.flusher cimport enable_corking, push_now
 from wakeloop.aio.raw_socket cimport (
     Address,
     address_to_python,
+    blank_socket,
+    closed_socket,
     descriptor_in,
     descriptor_of_plain,
     find_local_address,
@@ -23,15 +26,13 @@ from wakeloop.aio.raw_socket cimport (
     is_internet,
     send_without_delay,
 )
-from wakeloop.core.capi cimport PyObject_GenericGetDict, install_dict
+from wakeloop.core.capi cimport PyContext_CopyCurrent, PyObject_GenericGetDict, install_dict
 from wakeloop.core.handle cimport call_soon, new_handle, report_caught
-from wakeloop.core.host cimport Host
 from wakeloop.core.loop cimport cancel_handler
 from wakeloop.core.reactor cimport READ, WRITE, Direction
-from wakeloop.core.turn cimport Postponer
+from wakeloop.core.turn cimport LoopHost
 
 import logging
-import socket
 import warnings
 
 from wakeloop.aio.socket_view import SocketView
@@ -44,14 +45,12 @@ cdef extern from *:
 
 
 cdef object logger = logging.getLogger("asyncio")
-# Not `socket.socket`, which libraries replace.
-cdef object Socket = [c for c in socket.SocketType.__subclasses__() if c.__module__ == "socket"][0]
 cdef object warn = warnings.warn
 # Before `close_clients`, a server only counted them.
 cdef bint SERVER_KNOWS_CLIENTS = PY_VERSION_HEX >= 0x030D0000
 
 
-cdef class Connection(Postponer):
+cdef class Connection:
     def __cinit__(self):
         # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
         Py_DECREF(self.attributes)
@@ -60,6 +59,7 @@ cdef class Connection(Postponer):
         self.closing = self.lost = True  # Until it is opened.
 
     def __dealloc__(self):
+        push_now(&self.cork)
         if self.bare_fd >= 0:
             close(self.bare_fd)
 
@@ -79,13 +79,14 @@ cdef class Connection(Postponer):
             self.extra.setdefault("peername", address_or_none(sock.getpeername))
         return 0
 
-    cdef int open(self, Host host, server) except -1:
+    cdef int open(self, LoopHost host, server, context) except -1:
         if self.host is not None:
             raise RuntimeError(f"{self!r} has been opened before")
         self.host = host
         self.watch = host.reactor.watch(self.descriptor())
-        if is_internet(&self.local):
-            send_without_delay(self.watch.fd)
+        self.context = PyContext_CopyCurrent() if context is None else context
+        if is_internet(&self.local) and send_without_delay(self.watch.fd):
+            self.may_cork = enable_corking(host)
         if server is not None:
             server._attach(self) if SERVER_KNOWS_CLIENTS else server._attach()
         self.server = server
@@ -93,7 +94,7 @@ cdef class Connection(Postponer):
         if self.watch.wanted():
             cancel_handler(self.watch.set_runnable(READ, None))
             cancel_handler(self.watch.set_runnable(WRITE, None))
-        host.loop._streams[self.watch.fd] = PyWeakref_NewRef(self, None)
+        host.get_loop()._streams[self.watch.fd] = PyWeakref_NewRef(self, None)
         self.watch.own(self)
         self.is_open = True
         self.closing = self.lost = False
@@ -103,33 +104,33 @@ cdef class Connection(Postponer):
         return self.bare_fd if self.sock is None else descriptor_in(self.sock)
 
     cdef bint socket_is_shared(self) noexcept:
-        """Whether the program has the socket object itself, and so can use it unseen."""
+        """Whether the program has the socket object itself, and so could close it at any time."""
         return self.sock is not None and _Py_REFCNT(<PyObject*>self.sock) > 1 + self.has_view
 
     cdef object socket_object(self):
         cdef int fd = self.bare_fd
         if self.sock is not None:
             return self.sock
-        sock = Socket.__new__(Socket)
+        if fd < 0:
+            return closed_socket(self.kind)
+        sock = blank_socket()
         try:
-            sock.__init__(*self.kind, fileno=fd if fd >= 0 else None)
+            sock.__init__(*self.kind, fileno=fd)
             descriptor_of_plain(sock)  # `descriptor` trusts its type.
         except BaseException:
-            if fd >= 0:
-                sock.detach()  # Or it would close a descriptor that is still in use here.
+            sock.detach()  # Or it would close a descriptor that is still in use here.
             raise
-        if fd < 0:
-            sock.close()
         if self.sock is not None or fd != self.bare_fd:  # Making it let other code run.
             sock.detach()
             return self.socket_object()
         self.sock, self.bare_fd = sock, -1
-        if fd >= 0:
-            sock.setblocking(False)
+        sock.setblocking(False)
         return sock
 
     cdef int close_socket(self) except -1:
         cdef int fd = self.bare_fd
+        self.may_cork = False
+        push_now(&self.cork)
         if fd >= 0:
             self.bare_fd = -1
             with nogil:  # With SO_LINGER set, this waits.
@@ -139,16 +140,16 @@ cdef class Connection(Postponer):
         return 0
 
     cdef int when_ready(self, Direction direction, callback) except -1:
-        """Have `callback` run, in a copy of this context, whenever ready. None stops that."""
+        """Have `callback` run whenever the socket is ready. None stops that."""
         if self.is_open and self.watch.owner == <void*>self:
-            handle = None if callback is None else new_handle(self.host, callback, (), None)
+            handle = None
+            if callback is not None:
+                handle = new_handle(self.host, callback, (), self.context)
             cancel_handler(self.watch.set_runnable(direction, handle))
         return 0
 
     @cython.critical_section
     def get_extra_info(self, name, default=None):
-        if name == "socket":
-            self.catch_up()
         return self.info(name, default)
 
     cdef object info(self, name, default):
@@ -175,12 +176,17 @@ cdef class Connection(Postponer):
     def is_closing(self):
         return self.closing
 
+    @cython.critical_section
+    def _uncork(self, bint for_good):
+        """Take the socket from the flusher, because the program is about to use it."""
+        self.may_cork &= not for_good
+        push_now(&self.cork)
+
     # Ending.
 
     @cython.critical_section
     def close(self):
         """Stop reading, send what is queued, and then call `connection_lost`."""
-        self.catch_up()
         if self.closing:
             return
         if self.backlog is None:
@@ -215,15 +221,16 @@ cdef class Connection(Postponer):
         )
 
     cdef int lose(self, error) except -1:
-        self.catch_up()
         if self.lost:
             return 0
         self.closing = self.lost = True
         self.backlog = None
         self.when_ready(READ, None)
         self.when_ready(WRITE, None)
-        self.watch.disown(self)  # The program may close the socket before we do.
-        call_soon(self.host, self._call_connection_lost, (error,), None)
+        # The program may close the socket before we do.
+        self.watch.disown(self)
+        push_now(&self.cork)
+        call_soon(self.host, self._call_connection_lost, (error,), self.context)
         return 0
 
     @cython.critical_section
@@ -308,13 +315,17 @@ cdef class Connection(Postponer):
             return self.extra
 
     @property
+    def _wakeloop_context(self):
+        return self.context
+
+    @property
     def _loop(self):
-        return self.host.loop if self.is_open else None
+        return self.host.get_loop() if self.is_open else None
 
     @property
     def _sock(self):
         with cython.critical_section(self):
-            self.catch_up()
+            push_now(&self.cork)
             return self.socket_object() if self.is_open else None
 
     @property

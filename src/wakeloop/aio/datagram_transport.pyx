@@ -13,13 +13,19 @@ from wakeloop.aio.raw_socket cimport (
     same_address,
     send_to,
 )
+from wakeloop.core.capi cimport take_error
 from wakeloop.core.csrc cimport wl_monotonic
-from wakeloop.core.loop cimport LoopCore
 from wakeloop.core.reactor cimport READ, Watch
-from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, would_block
+from wakeloop.core.read_buffer cimport read_buffer
+from wakeloop.core.socket_calls cimport LARGEST_READ, would_block
 from wakeloop.core.turn cimport LoopHost
 
 from wakeloop.core.asyncio_private import StockDatagramTransport
+
+
+cdef extern from "Python.h":
+    int PySys_Audit(const char* event, const char* format, ...)
+
 
 cdef object Stock = StockDatagramTransport
 
@@ -45,8 +51,8 @@ cdef class Endpoint:
     cdef object last_name
     cdef int turns_until_try  # Of a second read, which is wasted where they come singly.
 
-    def __cinit__(self, LoopCore loop not None, sock, bint is_connected, bint is_free):
-        self.host, self.sock, self.family = loop._host, sock, sock.family
+    def __cinit__(self, LoopHost loop not None, sock, bint is_connected, bint is_free):
+        self.host, self.sock, self.family = loop, sock, sock.family
         self.watch = self.host.reactor.watch(descriptor_of_plain(sock))
         self.is_connected, self.is_free = is_connected, is_free
 
@@ -69,7 +75,7 @@ cdef class Endpoint:
 
     cdef bint deliver(self, transport, size_t size) except -1:
         cdef Address sender
-        cdef char* space = read_space
+        cdef char* space = read_buffer()
         cdef Py_ssize_t count = receive_from(descriptor_of_plain(self.sock), space, size, &sender)
         if count >= 0:
             data = PyBytes_FromStringAndSize(space, count)
@@ -96,6 +102,16 @@ cdef class Endpoint:
         return address_from_python(name, self.family, address)
 
 
+cdef object refuse(transport, error):
+    """An audit hook has stopped a datagram. This is what asyncio does with the error."""
+    if isinstance(error, (SystemExit, KeyboardInterrupt)):
+        raise error
+    if isinstance(error, OSError):
+        transport._protocol.error_received(error)
+    else:
+        transport._fatal_error(error, "Fatal write error on datagram transport")
+
+
 class DatagramTransport(StockDatagramTransport):
     def __init__(self, loop, sock, protocol, address, waiter, extra):
         Stock.__init__(self, loop, sock, protocol, address, waiter, extra)
@@ -118,6 +134,8 @@ class DatagramTransport(StockDatagramTransport):
             to = &address
         elif not endpoint.is_connected or addr is not None:
             return Stock.sendto(self, data, addr)
+        if to and PySys_Audit("socket.sendto", "OO", <void*>endpoint.sock, <void*>addr) < 0:
+            return refuse(self, take_error())
         cdef int fd = descriptor_of_plain(endpoint.sock)
         if send_to(fd, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), to) < 0:
             if would_block():

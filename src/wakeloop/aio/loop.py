@@ -5,7 +5,8 @@ Each private name of asyncio's that is used or overridden here is listed in `cor
 
 import asyncio
 import concurrent.futures
-import socket
+import os
+import signal
 import threading
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
@@ -14,6 +15,7 @@ from wakeloop.aio.sockets import SocketLoop
 from wakeloop.core.asyncio_private import STOCK_LOOP_ATTRIBUTES, StockLoop
 from wakeloop.core.fast_calls import adopt_loop_methods
 from wakeloop.core.generators import start_cleanup
+from wakeloop.core.loop import every_loop
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -54,7 +56,9 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         *STOCK_LOOP_ATTRIBUTES,
     )
 
-    _ssock: socket.socket
+    _closed: bool
+    _csock: Any
+    _signal_handlers: dict[int, object]
     _default_executor: concurrent.futures.Executor | None
 
     def __init__(self) -> None:
@@ -66,8 +70,6 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
         )
         StockLoop.__init__(self, NoSelector())
-        # Only signals use this pipe. While nothing is watched, a turn makes no system call.
-        self._remove_reader(self._ssock.fileno())
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in TIMER_METHODS:
@@ -101,13 +103,19 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
     def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
         start_cleanup(lambda: StockLoop._asyncgen_finalizer_hook(self, generator))
 
-    # Signals.
+    def _after_fork(self) -> None:
+        """In a child, replace all that a stopped loop would share with the parent."""
+        if self._closed or not self._follow_fork():
+            return
+        StockLoop._close_self_pipe(self)
+        StockLoop._make_self_pipe(self)
+        if self._signal_handlers:
+            signal.set_wakeup_fd(self._csock.fileno())
+        if self._pool_threads:  # The pool would wait for threads that are gone.
+            self._default_executor = None
+        self._pool_lock, self._pool_threads = threading.Lock(), set()
 
-    def add_signal_handler(
-        self, sig: int, callback: Callable[[*Args], object], *args: *Args
-    ) -> None:
-        super().add_signal_handler(sig, callback, *args)
-        self._add_reader(self._ssock.fileno(), StockLoop._read_from_self, self)
+    # Signals.
 
     def _add_callback_signalsafe(self, handle: Any) -> None:
         self.call_soon(lambda: handle.cancelled() or handle._run())
@@ -172,6 +180,16 @@ adopt_loop_methods(EventLoop)
 
 # If a program replaces one of these, timers must go through its version.
 TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
+
+
+def _after_fork() -> None:
+    for loop in list(every_loop):
+        # A loop is listed before its __init__ has run.
+        if isinstance(loop, EventLoop) and hasattr(loop, "_signal_handlers"):
+            loop._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def new_event_loop() -> EventLoop:

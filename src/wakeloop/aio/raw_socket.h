@@ -88,27 +88,11 @@ static inline int wl_accept(int listener, wl_address *peer) {
 #endif
 }
 
-static inline void wl_no_delay(int fd) {
+/* False if the socket is not TCP. */
+static inline int wl_no_delay(int fd) {
     int yes = 1;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) == 0;
 }
-
-/* Linux can keep what is sent with this flag in the socket, to share a packet with what follows.
- * It goes with the next plain send, or `wl_push`, or by itself within 200 ms. */
-#if defined(MSG_MORE) && defined(TCP_CORK)
-enum { WL_MORE_FOLLOWS = MSG_MORE };
-
-static inline void wl_push(int fd) {
-    int corked = 0;
-    socklen_t size = sizeof corked;
-    getsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, &size);
-    if (!corked) setsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, size); /* Else the program will. */
-}
-#else
-enum { WL_MORE_FOLLOWS = 0 };
-
-static inline void wl_push(int fd) {}
-#endif
 
 static inline Py_ssize_t wl_receive_from(int fd, char *space, size_t size, wl_address *sender) {
     sender->size = sizeof sender->v6;
@@ -123,9 +107,14 @@ static inline Py_ssize_t wl_send_to(int fd, const char *data, size_t size, const
 /* How the socket module's objects begin. raw_socket.pyx checks this at import. */
 typedef struct {
     PyObject_HEAD
-    int fd;
+    int fd, family, type, protocol;
 } wl_socket_object;
 
 #define wl_descriptor_in(sock) (((wl_socket_object *)(sock))->fd)
+
+static inline void wl_set_kind(PyObject *sock, int family, int type, int protocol) {
+    wl_socket_object *object = (wl_socket_object *)sock;
+    object->family = family, object->type = type, object->protocol = protocol;
+}
 
 #endif

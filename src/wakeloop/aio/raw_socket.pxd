@@ -10,13 +10,15 @@ cdef extern from "raw_socket.h":
     object address_to_python "wl_address_to_python" (const Address* address)
     bint address_from_python "wl_address_from_python" (object value, int family, Address* address)
     int descriptor_in "wl_descriptor_in" (object sock)
-    void send_without_delay "wl_no_delay" (int fd)
-    const int MORE_FOLLOWS "WL_MORE_FOLLOWS"
-    void push "wl_push" (int fd)
+    void set_kind "wl_set_kind" (object sock, int family, int type, int protocol)
+    bint send_without_delay "wl_no_delay" (int fd)
     Py_ssize_t receive_from "wl_receive_from" (int fd, char* space, size_t size, Address* sender)
     Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)
 
 
 cpdef bint is_plain(object sock) except -1
+cpdef bint is_plain_internet(object sock) except -1
 cdef int descriptor_of_plain(object sock) except? -1
+cdef object blank_socket()
+cdef object closed_socket(tuple kind)
 cdef object last_os_error()

@@ -3,8 +3,8 @@
 from cpython.object cimport Py_TYPE
 from libc.errno cimport errno
 
+import _socket
 import os
-from socket import SocketType
 
 
 cdef extern from "<sys/socket.h>":
@@ -13,11 +13,26 @@ cdef extern from "<sys/socket.h>":
         AF_INET6
 
 
-cdef object BaseSocket = SocketType
-cdef object family_of = SocketType.family.__get__
+# Not `socket.SocketType` and `socket.socket`, which libraries such as gevent replace.
+cdef object BaseSocket = _socket.socket
+cdef object Socket = [cls for cls in BaseSocket.__subclasses__() if cls.__module__ == "socket"][0]
+cdef object family_of = BaseSocket.family.__get__
 
-# A socket object with no descriptor holds -1 there, and zero in the fields beside it.
-if descriptor_in(BaseSocket.__new__(BaseSocket)) != -1:
+
+cdef object blank_socket():
+    return Socket.__new__(Socket)
+
+
+cdef object closed_socket(tuple kind):
+    """One of this family, type and protocol. Its `__init__` would open a descriptor."""
+    sock = blank_socket()
+    set_kind(sock, kind[0], kind[1], kind[2])
+    sock._io_refs, sock._closed = 0, True
+    return sock
+
+
+cdef object sample = closed_socket((AF_INET, 1, 6))
+if (descriptor_in(sample), sample.family, sample.type, sample.proto) != (-1, AF_INET, 1, 6):
     raise ImportError("wakeloop does not support this Python's socket objects: upgrade wakeloop")
 
 
@@ -33,14 +48,15 @@ cdef int descriptor_of_plain(sock) except? -1:
     return descriptor_in(sock)
 
 
+cpdef bint is_plain_internet(sock) except -1:
+    # The subclass's own `family` makes an enum member, which costs as much as a system call.
+    return is_plain(sock) and <int>family_of(sock) in (AF_INET, AF_INET6)
+
+
 def needs_no_lookup(sock, address):
     """Whether `sock` is a plain Internet socket, and `address` a numeric (host, port) for it."""
     cdef Address parsed
-    if not is_plain(sock):
-        return False
-    # The subclass's own `family` makes an enum member, which costs as much as a system call.
-    cdef int family = family_of(sock)
-    return family in (AF_INET, AF_INET6) and address_from_python(address, family, &parsed)
+    return is_plain_internet(sock) and address_from_python(address, family_of(sock), &parsed)
 
 
 cdef object last_os_error():

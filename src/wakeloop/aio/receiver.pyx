@@ -10,7 +10,8 @@ from wakeloop.aio.connection cimport Connection
 from wakeloop.aio.raw_socket cimport last_os_error
 from wakeloop.core.capi cimport steal, take_error, try_method, try_method_with
 from wakeloop.core.reactor cimport READ
-from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, would_block
+from wakeloop.core.read_buffer cimport read_buffer
+from wakeloop.core.socket_calls cimport LARGEST_READ, receive, would_block
 
 import logging
 from asyncio import BufferedProtocol
@@ -70,7 +71,7 @@ cdef class Receiver(Connection):
             self.read_bytes()
 
     cdef int read_bytes(self) except -1:
-        cdef char* space = read_space
+        cdef char* space = read_buffer()
         cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
         cdef Py_ssize_t count = receive(self.descriptor(), space, size)
         if count <= 0:

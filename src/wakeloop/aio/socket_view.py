@@ -1,29 +1,31 @@
 """What a stream transport gives for `get_extra_info("socket")`."""
 
-import asyncio
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from wakeloop.core.asyncio_private import TransportSocket
 
 
-def after_held_writes(method: Callable[..., Any]) -> Callable[..., Any]:
-    def call(view: "SocketView", /, *args: object, **options: object) -> Any:
-        if transport := view._transport():
-            transport.get_write_buffer_size()  # This sends them.
-        return method(view, *args, **options)
-
-    return call
-
-
 class SocketView(TransportSocket):  # type: ignore[misc]
-    """asyncio's wrapper, but nothing done through it can overtake the transport's writes."""
+    """asyncio's wrapper, which also keeps the flusher out of the program's way."""
 
     __slots__ = ("_transport",)
-    _transport: weakref.ref[asyncio.WriteTransport]
+    _transport: weakref.ref[Any]
 
-    dup = after_held_writes(TransportSocket.dup)
-    fileno = after_held_writes(TransportSocket.fileno)
-    setsockopt = after_held_writes(TransportSocket.setsockopt)
-    shutdown = after_held_writes(TransportSocket.shutdown)
+    def _uncork(self, *, for_good: bool) -> None:
+        if transport := self._transport():
+            transport._uncork(for_good)
+
+    def setsockopt(self, *args: Any) -> None:
+        self._uncork(for_good=False)
+        super().setsockopt(*args)
+
+    # With a descriptor of its own, the program can use the socket unseen.
+
+    def fileno(self) -> Any:
+        self._uncork(for_good=True)
+        return super().fileno()
+
+    def dup(self) -> Any:
+        self._uncork(for_good=True)
+        return super().dup()

@@ -4,27 +4,32 @@ A subclass of `socket.socket` keeps asyncio's, which calls its methods and not t
 """
 
 import asyncio
-import functools
 import socket
 import sys
 import weakref
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from typing import Any, BinaryIO
 
 from wakeloop.aio.acceptor import Acceptor
 from wakeloop.aio.datagram_transport import DatagramTransport
-from wakeloop.aio.raw_socket import is_plain, needs_no_lookup
+from wakeloop.aio.raw_socket import is_plain, is_plain_internet, needs_no_lookup
+from wakeloop.aio.start_tls import upgrade_to_tls
 from wakeloop.aio.stream_transport import StreamTransport, open_transport
-from wakeloop.aio.tls import SSLTransport, TlsProtocol
+from wakeloop.aio.tls import TlsProtocol
 from wakeloop.core.asyncio_private import StockLoop
 from wakeloop.core.loop import LoopCore, descriptor_of
-
-INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 def settle(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
+
+
+def pin_context(transport: Any, context: Context | None = None) -> Any:
+    """Have one of asyncio's transports read and write in one context, whoever resumes it."""
+    transport._wakeloop_context = copy_context() if context is None else context
+    return transport
 
 
 class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
@@ -54,36 +59,35 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         *,
         extra: dict[str, Any] | None = None,
         server: asyncio.Server | None = None,
+        context: Context | None = None,
     ) -> Any:
         if not is_plain(sock):
-            return StockLoop._make_socket_transport(
+            transport = StockLoop._make_socket_transport(
                 self, sock, protocol, waiter, extra=extra, server=server
             )
+            return pin_context(transport, context)
         self._check_unused(sock)
         peername = extra.get("peername") if extra else None
-        return open_transport(self._host, sock, protocol, waiter, peername, server)
+        return open_transport(self, sock, protocol, waiter, peername, server, context)
 
     def _make_ssl_transport(
         self,
         sock: socket.socket,
         protocol: asyncio.BaseProtocol,
-        context: object,
+        sslcontext: object,
         waiter: asyncio.Future[None] | None = None,
         *,
         extra: dict[str, Any] | None = None,
         server: asyncio.Server | None = None,
+        context: Context | None = None,
         **options: Any,
     ) -> asyncio.Transport:
         self._check_unused(sock)
-        tls = TlsProtocol(self, protocol, context, waiter, **options)
-        self._make_socket_transport(sock, tls, extra=extra, server=server)
+        tls = TlsProtocol(self, protocol, sslcontext, waiter, **options)
+        self._make_socket_transport(sock, tls, extra=extra, server=server, context=context)
         return tls._app_transport
 
-    async def start_tls(self, *args: Any, **options: Any) -> asyncio.Transport | None:
-        transport = await super().start_tls(*args, **options)
-        if transport is not None:
-            transport.__class__ = SSLTransport
-        return transport
+    start_tls = upgrade_to_tls
 
     def _make_datagram_transport(
         self,
@@ -92,11 +96,22 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
         address: Any = None,
         waiter: asyncio.Future[None] | None = None,
         extra: dict[str, Any] | None = None,
+        context: Context | None = None,
     ) -> Any:
-        if not is_plain(sock) or sock.family not in INTERNET:
-            return StockLoop._make_datagram_transport(self, sock, protocol, address, waiter, extra)
-        self._check_unused(sock)
-        return DatagramTransport(self, sock, protocol, address, waiter, extra)
+        if is_plain_internet(sock):
+            self._check_unused(sock)
+            make = DatagramTransport
+        else:
+            make = StockLoop._make_datagram_transport
+        return pin_context(make(self, sock, protocol, address, waiter, extra), context)
+
+    def _make_read_pipe_transport(self, *args: Any, **options: Any) -> Any:
+        transport = StockLoop._make_read_pipe_transport(self, *args, **options)
+        return pin_context(transport, options.get("context"))
+
+    def _make_write_pipe_transport(self, *args: Any, **options: Any) -> Any:
+        transport = StockLoop._make_write_pipe_transport(self, *args, **options)
+        return pin_context(transport, options.get("context"))
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
         # `create_connection` has resolved the address, and asyncio's would do so all over again.
@@ -119,19 +134,24 @@ class SocketLoop(LoopCore, asyncio.SelectorEventLoop):
 
     def _start_serving(
         self,
-        factory: Callable[[], asyncio.BaseProtocol],
+        protocol_factory: Callable[[], asyncio.BaseProtocol],
         sock: socket.socket,
-        context: object = None,
+        sslcontext: object = None,
         server: asyncio.Server | None = None,
         backlog: int = 100,
-        *timeouts: float | None,
+        ssl_handshake_timeout: float | None = None,
+        ssl_shutdown_timeout: float | None = None,
+        context: Context | None = None,
     ) -> None:
-        accept: Callable[[], None] = functools.partial(
-            StockLoop._accept_connection, self, factory, sock, context, server, backlog, *timeouts
-        )
-        if not context and is_plain(sock) and sock.family in INTERNET:
-            accept = Acceptor(self, sock, factory, server, backlog, accept).accept
-        self._add_reader(sock.fileno(), accept)
+        tls = {
+            "sslcontext": sslcontext,
+            "server_side": True,
+            "ssl_handshake_timeout": ssl_handshake_timeout,
+            "ssl_shutdown_timeout": ssl_shutdown_timeout,
+        }
+        Acceptor(
+            self, sock, protocol_factory, server, backlog, tls if sslcontext else None, context
+        ).listen()
 
     async def _sendfile_native(
         self, transport: object, file: BinaryIO, offset: int, count: int | None

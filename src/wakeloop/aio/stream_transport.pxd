@@ -1,7 +1,7 @@
 cimport cython
 
 from wakeloop.aio.receiver cimport Receiver
-from wakeloop.core.host cimport Host
+from wakeloop.core.turn cimport LoopHost
 
 
 @cython.final
@@ -10,17 +10,9 @@ cdef class StreamTransport(Receiver):
     cdef Py_ssize_t low_water
     cdef readonly bint _protocol_paused
     cdef readonly bint _eof
-    cdef size_t writing_step  # The last step that wrote.
-    cdef size_t writes  # In that step.
-    cdef size_t writes_expected  # As many as the one before it made.
-    cdef bint needs_push  # The kernel is keeping the last write back.
 
-    cdef int start(self, Host host, object protocol, object server) except -1
-    cdef int send(self, list pieces) except -1
-    cdef bint may_hold(self, Py_ssize_t size) except -1
-    cdef bint expects_more(self) except -1
-    cdef int hold(self, object piece) except -1
-    cdef bytes take_held(self)
+    cdef int start(self, LoopHost host, object protocol, object server, object context) except -1
+    cdef int send_flags(self, Py_ssize_t size) noexcept
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1
     cdef int queue(self, object pieces, Py_ssize_t sent, object error) except -1

@@ -1,24 +1,22 @@
 """The transport of a TCP or Unix stream socket: a `Receiver`, plus writing and flow control.
 
-It calls its protocol when asyncio's would, in the same order and the same contexts.
+It calls its protocol when asyncio's would, in the same order. A write hands its bytes to the kernel
+before it returns, unless the socket is full.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_Concat
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.ref cimport Py_DECREF
 
 from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, size_of
-from wakeloop.aio.raw_socket cimport MORE_FOLLOWS, is_internet, last_os_error, push
+from wakeloop.aio.flusher cimport cork_flag, push_now, push_soon
+from wakeloop.aio.raw_socket cimport Address, accept_connection, descriptor_of_plain, last_os_error
 from wakeloop.aio.receiver cimport Receiver
-from wakeloop.core.capi cimport steal, take_error, try_method
-from wakeloop.core.contexts cimport capture_context, made
+from wakeloop.core.capi cimport take_error, try_method
 from wakeloop.core.handle cimport call_soon
-from wakeloop.core.host cimport Host
 from wakeloop.core.reactor cimport WRITE
-from wakeloop.core.scheduler cimport fork_count, this_thread
-from wakeloop.core.socket_calls cimport LARGEST_READ
-from wakeloop.core.turn cimport UNTIL_STEP_ENDS, UNTIL_TURN_ENDS, LoopHost
+from wakeloop.core.socket_calls cimport LARGEST_READ, would_block
+from wakeloop.core.turn cimport LoopHost
 
 import logging
 import socket
@@ -29,7 +27,6 @@ from wakeloop.core.asyncio_private import StockTransport, set_result_unless_canc
 
 cdef enum:
     HIGH_WATER = 64 * 1024
-    MOST_HELD = 32 * 1024
 
 cdef object logger = logging.getLogger("asyncio")
 
@@ -50,22 +47,31 @@ cdef class StreamTransport(Receiver):
     _start_tls_compatible = True
     _sendfile_compatible = StockTransport._sendfile_compatible
 
-    cdef int start(self, Host host, protocol, server) except -1:
+    cdef int start(self, LoopHost host, protocol, server, context) except -1:
         host.check_usable()
         connection_made = protocol.connection_made
         self.max_size = LARGEST_READ
         self.high_water, self.low_water = HIGH_WATER, HIGH_WATER // 4
         self.set_protocol(protocol)
-        self.open(host, server)
-        call_soon(host, connection_made, (self,), None)
-        call_soon(host, self._start_reading, (), None)
+        self.open(host, server, context)
+        call_soon(host, connection_made, (self,), self.context)
+        call_soon(host, self._start_reading, (), self.context)
         return 0
+
+    @cython.critical_section
+    def _start(self, LoopHost host not None, protocol, server):
+        self.start(host, protocol, server, None)
+
+    @cython.critical_section
+    def _discard(self):
+        if not self.is_open:
+            self.close_socket()
 
     @cython.critical_section
     def write(self, data):
         """Send `data`, or queue it. The caller is free to change it as soon as this returns."""
         cdef Py_ssize_t sent = 0
-        cdef int flags
+        cdef int flags = 0
         if type(data) is not bytes:
             require_bytes(data)
             data = as_piece(data)
@@ -76,21 +82,19 @@ cdef class StreamTransport(Receiver):
         if self.lost:
             self.drop_write()
             return
-        if self.may_hold(size):
-            self.hold(data)
-        elif self.held is not None:
-            self.send([data])
-        else:
-            if self.backlog is None:
-                flags = MORE_FOLLOWS if self.expects_more() else 0
-                sent = send_piece(self.descriptor(), data, flags)
-            if sent != size:
-                self.queue((data,), sent, None if sent >= 0 else last_os_error())
+        if self.backlog is None:
+            flags = self.send_flags(size)
+            sent = send_piece(self.descriptor(), data, flags)
+        if flags and sent > 0:
+            push_soon(&self.cork, self.descriptor())
+        if sent != size:
+            self.queue((data,), sent, None if sent >= 0 else last_os_error())
 
     @cython.critical_section
     def writelines(self, list_of_data):
         """Write each item, in one system call and without joining them."""
-        cdef Py_ssize_t size = 0
+        cdef Py_ssize_t size = 0, sent = 0
+        cdef int flags = 0
         cdef list pieces = []
         for data in list_of_data:
             piece = as_piece(data)
@@ -103,93 +107,18 @@ cdef class StreamTransport(Receiver):
         if self.lost:
             self.drop_write()
             return
-        if self.may_hold(size):
-            for piece in pieces:
-                self.hold(piece)
-        else:
-            self.send(pieces)
-
-    cdef int send(self, list pieces) except -1:
-        if self.held is not None:
-            pieces.insert(0, self.take_held())
-        cdef Py_ssize_t sent = 0
         if self.backlog is None:
-            sent = send_pieces(self.descriptor(), pieces, 0)
-        return self.queue(pieces, sent, None if sent >= 0 else last_os_error())
+            flags = self.send_flags(size)
+            sent = send_pieces(self.descriptor(), pieces, 0, flags)
+        if flags and sent > 0:
+            push_soon(&self.cork, self.descriptor())
+        if sent != size:
+            self.queue(pieces, sent, None if sent >= 0 else last_os_error())
 
-    # Joining small writes. Whatever could tell that one has been held back catches up first.
-
-    cdef bint may_hold(self, Py_ssize_t size) except -1:
-        """Whether the turn is busy, and this much more could not make the protocol pause."""
-        if self.held is not None:
-            size += len(self.held)
-        return (
-            (<LoopHost?>self.host).patience == UNTIL_TURN_ENDS
-            and self.backlog is None
-            and not self.closing
-            and size <= min(self.high_water, <Py_ssize_t>MOST_HELD)
-            and this_thread().host == <void*>self.host
-            and not self.socket_is_shared()
-        )
-
-    cdef bint expects_more(self) except -1:
-        """Whether this step is likely to write again, going by the last step that wrote.
-
-        The kernel then keeps the bytes for the same packet. If the guess is wrong, they are pushed
-        out when the step ends.
-        """
-        cdef LoopHost host = <LoopHost?>self.host
-        if host.patience != UNTIL_STEP_ENDS or this_thread().host != <void*>host:
-            return False
-        if self.writing_step != host.steps:
-            self.writing_step, self.writes_expected, self.writes = host.steps, self.writes, 0
-        self.writes += 1
-        cdef bint more = (
-            self.writes < self.writes_expected and not self.closing and is_internet(&self.local)
-        )
-        if more and not self.needs_push:
-            host.put_off(self)
-        self.needs_push = more
-        return more
-
-    cdef int hold(self, piece) except -1:
-        if self.held is None:
-            self.held_context = capture_context()
-            (<LoopHost>self.host).put_off(self)
-            self.held = piece if type(piece) is bytes else piece.tobytes()
+    cdef int send_flags(self, Py_ssize_t size) noexcept:
+        if not self.may_cork or self.closing or self.socket_is_shared():
             return 0
-        # Given the only reference, this appends in place.
-        cdef PyObject* joined = <PyObject*>self.held
-        Py_INCREF(self.held)
-        self.held = None
-        PyBytes_Concat(&joined, piece)
-        self.held = <bytes>steal(joined)  # NULL raises the MemoryError.
-        return 0
-
-    cdef bytes take_held(self):
-        held, self.held, self.held_context = self.held, None, None
-        return held if self.host.forks == fork_count() else b""  # They are the parent's to send.
-
-    cdef int catch_up(self) except -1:
-        cdef Py_ssize_t sent
-        with cython.critical_section(self):
-            if self.needs_push:
-                self.needs_push = False
-                push(self.descriptor())
-            if self.held is None:
-                return 0
-            context = self.held_context
-            held = self.take_held()
-            sent = send_piece(self.descriptor(), held, 0) if held else 0
-            if sent == len(held):
-                return 0
-            error = None if sent >= 0 else last_os_error()
-        made(context).run(self._queue, held, sent, error)
-        return 0
-
-    @cython.critical_section
-    def _queue(self, bytes piece not None, Py_ssize_t sent, error):
-        self.queue((piece,), max(sent, 0), error)
+        return cork_flag(self.host, &self.cork, self.descriptor(), size)
 
     cdef int check_writable(self, str method) except -1:
         if self._eof:
@@ -255,7 +184,6 @@ cdef class StreamTransport(Receiver):
     @cython.critical_section
     def write_eof(self):
         """Close the sending half, once what is queued has gone."""
-        self.catch_up()
         if self.closing or self._eof:
             return
         self._eof = True
@@ -266,7 +194,6 @@ cdef class StreamTransport(Receiver):
 
     @cython.critical_section
     def get_write_buffer_size(self):
-        self.catch_up()
         return 0 if self.backlog is None else self.backlog.size
 
     def get_write_buffer_limits(self):
@@ -281,7 +208,6 @@ cdef class StreamTransport(Receiver):
             raise ValueError(f"high ({high!r}) must be >= low ({low!r}) must be >= 0")
         self.high_water, self.low_water = int(min(sys.maxsize, high)), int(min(sys.maxsize, low))
         with cython.critical_section(self):
-            self.catch_up()
             self.pause_if_full()
 
     cdef int pause_if_full(self) except -1:
@@ -304,7 +230,7 @@ cdef class StreamTransport(Receiver):
     def _lend(self, drained):
         """Refuse writes until `_take_back`, and set `drained` once the earlier ones are sent."""
         self.check_writable("sendfile")
-        self.catch_up()
+        push_now(&self.cork)
         self.drained = drained
         if self.backlog is None:
             self.tell_sendfile(None)
@@ -318,11 +244,23 @@ cdef class StreamTransport(Receiver):
         return not self.closing and self.drained is None
 
 
-def open_transport(Host host not None, sock, protocol, waiter, peername, server):
+def open_transport(LoopHost host not None, sock, protocol, waiter, peername, server, context):
     """Take over a connected socket. `waiter`, if any, is set once `connection_made` has run."""
     cdef StreamTransport transport = StreamTransport.__new__(StreamTransport)
     transport.take_socket(sock, peername)
-    transport.start(host, protocol, server)
+    transport.start(host, protocol, server, context)
     if waiter is not None:
         call_soon(host, set_result_unless_cancelled, (waiter, None), None)
     return transport
+
+
+def accept_transport(listener, tuple kind not None):
+    """A waiting TCP connection, as a transport to `_start` or `_discard`. None if there is none."""
+    cdef Address peer
+    cdef StreamTransport transport = StreamTransport.__new__(StreamTransport)
+    cdef int fd = accept_connection(descriptor_of_plain(listener), &peer)
+    if fd >= 0:
+        transport.take_descriptor(fd, kind, &peer)
+        return transport
+    if not would_block():
+        raise last_os_error()

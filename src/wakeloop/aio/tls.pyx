@@ -10,7 +10,6 @@ cimport cython
 import threading
 from asyncio import sslproto
 
-from wakeloop.aio.stream_transport import StreamTransport
 from wakeloop.core.asyncio_private import TLS_ESTABLISHED, StockTlsProtocol, StockTlsTransport
 
 cdef object Stock = StockTlsProtocol
@@ -43,6 +42,9 @@ cdef class Records:
     cdef public bint _ssl_reading_paused
     cdef public bint _ssl_writing_paused
 
+    cdef object context  # The connection's.
+    cdef bint filled_buffer  # So the last read may have left bytes for the next.
+
     # Bound methods, looked up once.
     cdef object decrypt, encrypt, feed, drain
 
@@ -63,6 +65,16 @@ cdef class Records:
     def _ssl_buffer_view(self, unused):
         pass
 
+    @cython.critical_section
+    def connection_made(self, transport):
+        self.context = getattr(transport, "_wakeloop_context", None)
+        Stock.connection_made(self, transport)
+
+    @property
+    def _context(self):
+        with cython.critical_section(self):
+            return self.context
+
     def get_buffer(self, size_hint, /):
         return scratch.view
 
@@ -81,8 +93,7 @@ cdef class Records:
         self.feed(scratch.view[:count])
         try:
             if not (self.fill_buffer() if self._app_protocol_is_buffer else self.deliver_bytes()):
-                self._call_eof_received()
-                self._start_shutdown()
+                self.end_with_peer()
             # Reading can make TLS itself answer, or let a write that was stuck go on.
             if self._write_backlog or self._outgoing.pending:
                 self._do_write()
@@ -90,6 +101,11 @@ cdef class Records:
                 self._control_ssl_reading()
         except Exception as error:
             self._fatal_error(error, "Fatal error on SSL protocol")
+
+    cdef int end_with_peer(self) except -1:
+        self._call_eof_received()
+        self._start_shutdown()
+        return 0
 
     cdef bint deliver_bytes(self) except -1:
         """Give the protocol each whole record that has come. False if the peer has shut down."""
@@ -112,20 +128,71 @@ cdef class Records:
         """The same, for a `BufferedProtocol`."""
         cdef Py_ssize_t count = 1, filled = 0
         protocol = self._app_protocol
-        buffer = protocol.get_buffer(self._incoming.pending)
-        cdef Py_ssize_t size = len(buffer)
+        self.filled_buffer = False
+        # A slice of anything but a memoryview would be a copy.
+        space = memoryview(protocol.get_buffer(self._incoming.pending)).cast("B")
+        cdef Py_ssize_t size = len(space)
+        if not size:
+            raise RuntimeError("get_buffer() returned an empty buffer")
         try:
-            filled = count = self.decrypt(size, buffer)
+            filled = count = self.decrypt(size, space)
             while count and filled < size and self._incoming.pending:
-                count = self.decrypt(size - filled, memoryview(buffer)[filled:])
+                count = self.decrypt(size - filled, space[filled:])
                 filled += count
         except sslproto.SSLAgainErrors:
             pass
+        space.release()  # The protocol may resize its buffer now.
+        if filled == size:
+            self.filled_buffer = True
+            self._loop.call_soon(self._do_read, context=self.context)
         if filled:
-            if filled == size:
-                self._loop.call_soon(self._do_read)
             protocol.buffer_updated(filled)
         return count > 0
+
+    @cython.critical_section
+    def _do_read__buffered(self):
+        if not self.fill_buffer():
+            self.end_with_peer()
+
+    # At the connection's end asyncio fills one more buffer, and drops whatever does not fit.
+
+    cdef int deliver_the_rest(self) except -1:
+        while self.filled_buffer and not self._app_reading_paused:
+            self.filled_buffer = False
+            self._do_read()
+        return 0
+
+    @cython.critical_section
+    def eof_received(self):
+        self.deliver_the_rest()
+        return Stock.eof_received(self)
+
+    @cython.critical_section
+    def _resume_reading(self):
+        if self._app_reading_paused:
+            self._app_reading_paused = False
+            self._loop.call_soon(self._read_again, context=self.context)
+
+    @cython.critical_section
+    def _read_again(self):
+        if self._eof_received:
+            self.deliver_the_rest()
+            if self._app_reading_paused:
+                return
+        Stock.buffer_updated(self, 0)
+
+    # Writing.
+
+    @cython.critical_section
+    def _owe_resume_writing(self):
+        """The protocol was paused before TLS began. Resume it once it has its new transport."""
+        self._app_writing_paused = True
+        self._loop.call_soon(self._resume_if_open, context=self.context)
+
+    @cython.critical_section
+    def _resume_if_open(self):
+        if self._app_protocol is not None:
+            self._control_app_writing()
 
     @cython.critical_section
     def _write_appdata(self, list_of_data):
@@ -169,22 +236,16 @@ class SSLTransport(StockTlsTransport):
             (<Records>records).send([data])
 
     @cython.binding(True)
-    def close(self):
-        protocol = self._ssl_protocol
-        StockTlsTransport.close(self)
-        send_held_writes(protocol)
+    def _get_context(self):
+        return self._ssl_protocol._context
 
     @cython.binding(True)
-    def get_write_buffer_size(self):
-        send_held_writes(self._ssl_protocol)
-        return StockTlsTransport.get_write_buffer_size(self)
+    def _is_paused(self):
+        return self._ssl_protocol._app_writing_paused
 
-
-cdef int send_held_writes(protocol) except -1:
-    beneath = None if protocol is None else protocol._transport
-    if isinstance(beneath, (StreamTransport, SSLTransport)):
-        beneath.get_write_buffer_size()
-    return 0
+    # For TLS inside TLS.
+    _wakeloop_context = property(_get_context)
+    _protocol_paused = property(_is_paused)
 
 
 class TlsProtocol(Records, StockTlsProtocol):

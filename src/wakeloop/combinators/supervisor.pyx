@@ -179,7 +179,7 @@ def close_future(Future future not None):
 def report(str message, error=None):
     """Tell the loop's exception handler of something that no `await` will see."""
     cdef Host host = current_host()
-    loop = running_loop() if host is None else host.loop
+    loop = running_loop() if host is None else host.get_loop()
     if loop is None:
         logging.getLogger("asyncio").error("%s", message, exc_info=error)
     elif error is None:

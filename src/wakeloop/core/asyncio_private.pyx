@@ -10,9 +10,11 @@ from cpython.weakref cimport PyWeakref_NewRef
 from wakeloop.core.capi cimport call_builtin
 
 import asyncio
+import gc
 import pkgutil
 import sys
 from types import FunctionType
+from weakref import WeakSet
 
 
 cdef object unsupported(name):
@@ -42,11 +44,12 @@ cdef object find_class(name, str members):
     return cls
 
 
-cdef object require_parameters(cls, str method, int count):
-    """Our override of this method would not understand one more."""
+cdef object allow_parameters(cls, str method, str names):
+    """Our override of this method knows these parameters, and would not understand another."""
     code = getattr(cls, method).__code__
-    if code.co_argcount + code.co_kwonlyargcount != count:
-        raise unsupported(f"{cls.__name__}.{method} with {count} parameters")
+    parameters = code.co_varnames[1:code.co_argcount + code.co_kwonlyargcount]
+    if unknown := set(parameters).difference(names.split()):
+        raise unsupported(f"{cls.__name__}.{method} without the parameter {min(unknown)}")
 
 
 # What wakeloop.aio overrides, reads or calls.
@@ -54,11 +57,12 @@ cdef object require_parameters(cls, str method, int count):
 StockLoop = find_class(
     "asyncio.unix_events:_UnixSelectorEventLoop",
     """
-    _accept_connection _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook
-    _check_callback _check_closed _check_default_executor _check_running _current_handle _debug
-    _default_executor _ensure_fd_no_transport _make_datagram_transport _make_socket_transport
-    _make_ssl_transport _make_subprocess_transport _read_from_self _remove_reader _remove_writer
-    _run_once _sendfile_native _ssock _start_serving _stopping _task_factory _transports
+    _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook _check_callback
+    _check_closed _check_default_executor _check_running _close_self_pipe _closed _csock
+    _current_handle _debug _default_executor _ensure_fd_no_transport _make_datagram_transport
+    _make_read_pipe_transport _make_self_pipe _make_socket_transport _make_ssl_transport
+    _make_subprocess_transport _make_write_pipe_transport _remove_reader _remove_writer _run_once
+    _sendfile_native _signal_handlers _start_serving _stopping _task_factory _transports
     _write_to_self
     """,
 )
@@ -70,9 +74,21 @@ STOCK_LOOP_ATTRIBUTES = """
     _ready _scheduled _selector _signal_handlers _ssock _thread_id _timer_cancelled_count
     _transports _unix_server_sockets _watcher slow_callback_duration
 """.split()
-require_parameters(StockLoop, "_make_datagram_transport", 6)
-require_parameters(StockLoop, "_make_socket_transport", 6)
-require_parameters(StockLoop, "_start_serving", 8)
+# `context` is new in 3.15.
+allow_parameters(StockLoop, "_add_reader", "fd callback context")
+allow_parameters(StockLoop, "_add_writer", "fd callback context")
+allow_parameters(
+    StockLoop, "_make_datagram_transport", "sock protocol address waiter extra context"
+)
+allow_parameters(StockLoop, "_make_socket_transport", "sock protocol waiter extra server context")
+allow_parameters(
+    StockLoop,
+    "_start_serving",
+    """
+    protocol_factory sock sslcontext server backlog ssl_handshake_timeout ssl_shutdown_timeout
+    context
+    """,
+)
 StockTransport = find_class(
     "asyncio.selector_events:_SelectorSocketTransport",
     "_force_close _protocol_paused _sendfile_compatible _start_tls_compatible",
@@ -81,16 +97,16 @@ StockTlsProtocol = find_class(
     "asyncio.sslproto:SSLProtocol",
     """
     _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
-    _call_eof_received _control_ssl_reading _do_read _do_write _fatal_error _incoming _loop
-    _outgoing _outgoing_high_water _process_outgoing _ssl_buffer_view _ssl_reading_paused
-    _ssl_writing_paused _sslobj _start_shutdown _state _transport _write_appdata _write_backlog
-    max_size SSLAgainErrors
+    _call_eof_received _control_app_writing _control_ssl_reading _do_read _do_read__buffered
+    _do_write _eof_received _fatal_error _incoming _loop _outgoing _outgoing_high_water
+    _process_outgoing _resume_reading _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused
+    _sslobj _start_shutdown _state _transport _write_appdata _write_backlog max_size SSLAgainErrors
     """,
 )
 StockTlsTransport = find_class("asyncio.sslproto:_SSLProtocolTransport", "_ssl_protocol")
 StockDatagramTransport = find_class(
     "asyncio.selector_events:_SelectorDatagramTransport",
-    "_buffer _closing _conn_lost _protocol _read_ready _sock max_size",
+    "_buffer _closing _conn_lost _fatal_error _protocol _read_ready _sock max_size",
 )
 find_class("asyncio.base_events:Server", "_attach _detach")
 find_class("asyncio:Handle", "_run")
@@ -159,35 +175,32 @@ cdef int set_current_task(loop, task) except -1:
     return 0
 
 
-# asyncio.all_tasks(). Its weak set costs more than all the rest of a spawn. So a task goes in a
-# cheaper place that does not clean itself, and moves only if its loop stops before it ends.
+# asyncio.all_tasks() reads a WeakSet, whose methods cost more than all the rest of a spawn. So
+# a task puts its weak reference straight into the set inside, and takes it out when it is done.
 
-cdef object register_weakly = find("_asyncio:_register_task")
-cdef object register_briefly, unregister
-cdef set weak_references
-if PY_VERSION_HEX >= 0x030C0000:
-    register_briefly = find("_asyncio:_register_eager_task")
-    unregister = find("_asyncio:_unregister_eager_task")
-else:
-    weak_references = find("_asyncio:_all_tasks.data")
-
-
-cdef int list_task_briefly(task) except -1:
-    if PY_VERSION_HEX >= 0x030C0000:
-        call_builtin(register_briefly, task, NULL)
-    else:
-        weak_references.add(PyWeakref_NewRef(task, None))
-    return 0
+cdef set find_task_references():
+    """The set to which `_register_task` adds. From 3.14 only the module's C state refers to it."""
+    probe = frozenset([object()])  # Anything that can be weakly referenced.
+    find("_asyncio:_register_task")(probe)
+    try:
+        for held in gc.get_referents(sys.modules["_asyncio"], vars(sys.modules["_asyncio"])):
+            if isinstance(held, WeakSet) and probe in held:
+                return held.data
+    finally:
+        hide_task(probe)
+    raise unsupported("weak set behind asyncio.all_tasks")
 
 
-cdef int unlist_task(task) except -1:
-    if PY_VERSION_HEX >= 0x030C0000:
-        call_builtin(unregister, task, NULL)
-    else:
-        weak_references.discard(PyWeakref_NewRef(task, None))
-    return 0
+cdef set task_references = find_task_references()
 
 
-cdef int list_task_weakly(task) except -1:
-    register_weakly(task)
+cdef object list_task(task):
+    """Returns what to give to `unlist_task`."""
+    reference = PyWeakref_NewRef(task, None)
+    task_references.add(reference)
+    return reference
+
+
+cdef int unlist_task(reference) except -1:
+    task_references.discard(reference)
     return 0

@@ -10,7 +10,7 @@ from wakeloop.core.future cimport (
     Budget,
     NativeFuture,
     awaiter_for,
-    exception_to_throw,
+    install_throw,
     thread_budget,
 )
 from wakeloop.core.poll cimport NotReady, from_poll
@@ -102,12 +102,14 @@ cdef class BareYield:
     def send(self, value):
         return next(self)
 
-    def throw(self, kind, value=None, traceback=None):
-        raise exception_to_throw(kind, value, traceback)
+    def throw(self, kind, value=None, traceback=None, /):
+        """Raise the error. `install_throw` gives this its body."""
 
     def close(self):
         pass
 
+
+install_throw(BareYield)
 
 cdef YieldNow spare_yield = YieldNow.__new__(YieldNow)
 

@@ -42,13 +42,26 @@ static inline PyObject *wl_take_error(void) {
 #endif
 }
 
+/* Raise `error` as it is: its `__context__` stays, and no frame is added. */
+static inline void wl_restore_error(PyObject *error) {
+#if PY_VERSION_HEX >= 0x030C0000
+    PyErr_SetRaisedException(Py_NewRef(error));
+#else
+    PyErr_Restore(Py_NewRef(Py_TYPE(error)), Py_NewRef(error), PyException_GetTraceback(error));
+#endif
+}
+
+/* Raise a stored error. Only if it has no context does the error being handled become that. */
 static inline void wl_set_error(PyObject *error) {
-    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    if (((PyBaseExceptionObject *)error)->context) wl_restore_error(error);
+    else PyErr_SetObject((PyObject *)Py_TYPE(error), error);
 }
 
 /* `coroutine.throw(error)`, answering as PyIter_Send does. */
 static inline PySendResult wl_throw(PyObject *coroutine, PyObject *error, PyObject **out) {
-    *out = PyObject_CallMethod(coroutine, "throw", "(O)", error);
+    PyObject *method = PyObject_GetAttrString(coroutine, "throw");
+    *out = method ? PyObject_CallOneArg(method, error) : NULL;
+    Py_XDECREF(method);
     if (*out) return PYGEN_NEXT;
     if (!PyErr_ExceptionMatches(PyExc_StopIteration)) return PYGEN_ERROR;
     PyObject *stop = wl_take_error();
@@ -63,12 +76,8 @@ static inline void wl_set_stop_iteration(PyObject *value) {
     PyStopIterationObject *stop = (PyStopIterationObject *)type->tp_alloc(type, 0);
     if (!stop) return;
     stop->value = Py_NewRef(value);
-    stop->args = PyTuple_New(0);
-#if PY_VERSION_HEX >= 0x030C0000
-    PyErr_SetRaisedException((PyObject *)stop);
-#else
-    PyErr_Restore(Py_NewRef(type), (PyObject *)stop, NULL);
-#endif
+    if ((stop->args = PyTuple_Pack(1, value))) wl_restore_error((PyObject *)stop);
+    Py_DECREF(stop);
 }
 
 static inline PyObject *wl_next_by_sending(PyObject *self) {
@@ -87,13 +96,15 @@ static inline void wl_install_send(PyObject *type, sendfunc send) {
     ((PyTypeObject *)type)->tp_iternext = wl_next_by_sending;
 }
 
+typedef PyObject *(*wl_fast_function)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
 /* Call a function of _asyncio's, straight to its C code when that takes arguments as expected. */
 static inline int wl_call_builtin(PyObject *function, PyObject *first, PyObject *second) {
     PyObject *args[] = {first, second}, *result;
     Py_ssize_t count = second ? 2 : 1;
     if (PyCFunction_CheckExact(function) &&
         PyCFunction_GET_FLAGS(function) == (METH_FASTCALL | METH_KEYWORDS))
-        result = ((_PyCFunctionFastWithKeywords)(void (*)(void))PyCFunction_GET_FUNCTION(function))(
+        result = ((wl_fast_function)(void (*)(void))PyCFunction_GET_FUNCTION(function))(
             PyCFunction_GET_SELF(function), args, count, NULL);
     else
         result = PyObject_Vectorcall(function, args, count, NULL);
@@ -110,13 +121,13 @@ static inline int wl_set_method(PyTypeObject *type, PyMethodDef *method) {
     return status;
 }
 
-/* Give a type's method `old` another body, which takes its arguments as vectorcall does. */
-static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction body) {
+/* Give a type's method `old` another body, whose calling convention is `flags`. */
+static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction body, int flags) {
     PyMethodDef *method = PyMem_RawMalloc(sizeof *method); /* It lives as long as the type. */
     if (!method) return PyErr_NoMemory(), -1;
     *method = *((PyMethodDescrObject *)old)->d_method;
     method->ml_meth = body;
-    method->ml_flags = METH_FASTCALL | METH_KEYWORDS;
+    method->ml_flags = flags;
     return wl_set_method((PyTypeObject *)type, method);
 }
 

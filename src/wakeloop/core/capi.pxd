@@ -12,6 +12,7 @@ cdef extern from "Python.h":
     ctypedef PySendResult (*sendfunc)(PyObject* self, PyObject* value, PyObject** out) noexcept
 
     ctypedef void* PyCFunction
+    const int METH_FASTCALL, METH_KEYWORDS, METH_NOARGS
 
     PySendResult PyIter_Send(object iterator, object value, PyObject** out)
     bint PyCoro_CheckExact(object candidate)
@@ -34,6 +35,8 @@ cdef extern from "Python.h":
     PyObject* try_method_with "PyObject_CallMethodOneArg" (object instance, object name, object arg)
     PyObject** PySequence_Fast_ITEMS(object sequence)
     object PyObject_GenericGetDict(object instance, void* unused)
+    PyObject* PyErr_GetHandledException()
+    void PyErr_SetHandledException(PyObject* error)
     void PyErr_WriteUnraisable(object culprit)
 
 
@@ -42,11 +45,14 @@ cdef extern from "capi.h":
 
     bint python_is_ending "wl_python_is_ending" () nogil
     object take_error "wl_take_error" ()
+    void restore_error "wl_restore_error" (object error)
     void set_error "wl_set_error" (object error)
     PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
     int call_builtin "wl_call_builtin" (object function, object first, PyObject* second) except -1
-    int install_method "wl_install_method" (object cls, object old, PyCFunction body) except -1
+    int install_method "wl_install_method" (
+        object cls, object old, PyCFunction body, int flags
+    ) except -1
     int adopt_method "wl_adopt_method" (object cls, object inherited) except -1
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
     void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)

@@ -2,7 +2,8 @@
  *
  * Each task and callback gets its own copy of the current context. Where that is empty, the copy
  * is put off, and the code runs in a spare one. If it leaves that empty and keeps no reference,
- * nothing can tell, and the spare serves again. This rests on the GIL, and is off without one.
+ * not even a weak one, nothing can tell, and the spare serves again.
+ * This rests on the GIL, and is off without one.
  */
 #ifndef WL_CONTEXTS_H
 #define WL_CONTEXTS_H
@@ -35,6 +36,7 @@ static inline PyObject *wl_make_context(void) {
 static inline void wl_unmake_context(PyObject **slot) {
     PyObject *context = *slot;
     if (WL_FREE_THREADED || Py_REFCNT(context) != 1 || !wl_context_is_empty(context)) return;
+    if (*(PyObject **)((char *)context + PyContext_Type.tp_weaklistoffset)) return;
     *slot = Py_NewRef(WL_UNMADE);
     Py_XSETREF(wl_spare_context, context);
 }

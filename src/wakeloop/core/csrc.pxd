@@ -113,6 +113,7 @@ cdef extern from "ready_queue.h" nogil:
     void wl_queue_wake_up(wl_queue* queue)
     void wl_queue_close(wl_queue* queue)
     void wl_queue_silence(wl_queue* queue)
+    void wl_queue_replace_bell(wl_queue* queue, int bell)
     void wl_bell_ring(int bell)
 
 

@@ -7,7 +7,14 @@ usual shape of a call, and leaves any other to the method in loop.pyx that it re
 from cpython.object cimport PyObject
 from cpython.type cimport PyType_Check, PyType_IsSubtype
 
-from wakeloop.core.capi cimport PyCFunction, adopt_method, call_vector, install_method
+from wakeloop.core.capi cimport (
+    METH_FASTCALL,
+    METH_KEYWORDS,
+    PyCFunction,
+    adopt_method,
+    call_vector,
+    install_method,
+)
 from wakeloop.core.handle cimport queue_callback, set_timer
 from wakeloop.core.loop cimport LoopCore
 from wakeloop.core.promise cimport Promise
@@ -27,7 +34,7 @@ cdef object call_generally(
 
 cdef inline bint is_usual(LoopCore loop, PyObject* keywords) except -1:
     """Whether there is nothing to check, and no keyword but perhaps `context`."""
-    if loop._host.debug or loop._host.closed or loop._host.forks != fork_count():
+    if loop.debug or loop.closed or loop.forks != fork_count():
         return False
     return not keywords or (len(<tuple>keywords) == 1 and <str>(<tuple>keywords)[0] == "context")
 
@@ -39,7 +46,7 @@ cdef object call_soon(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject
         (<Wakeup>args[0]).task.unblock()
         return None
     context = <object>args[count] if keywords else None
-    return queue_callback(loop._host, <object>args[0], args + 1, count - 1, context)
+    return queue_callback(loop, <object>args[0], args + 1, count - 1, context)
 
 
 cdef object call_soon_threadsafe(
@@ -48,7 +55,7 @@ cdef object call_soon_threadsafe(
     if count < 1 or not is_usual(loop, keywords):
         return call_generally("call_soon_threadsafe", loop, args, count, keywords)
     context = <object>args[count] if keywords else None
-    return queue_callback(loop._host, <object>args[0], args + 1, count - 1, context)
+    return queue_callback(loop, <object>args[0], args + 1, count - 1, context)
 
 
 cdef inline bint is_usual_timer(
@@ -63,22 +70,22 @@ cdef object call_later(LoopCore loop, PyObject** args, Py_ssize_t count, PyObjec
     if not is_usual_timer(loop, args, count, keywords):
         return call_generally("call_later", loop, args, count, keywords)
     cdef double delay = <object>args[0]
-    cdef double when = loop._host.timers.now() + delay
+    cdef double when = loop.timers.now() + delay
     context = <object>args[count] if keywords else None
-    return set_timer(loop._host, when, <object>args[1], args + 2, count - 2, context)
+    return set_timer(loop, when, <object>args[1], args + 2, count - 2, context)
 
 
 cdef object call_at(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
     if not is_usual_timer(loop, args, count, keywords):
         return call_generally("call_at", loop, args, count, keywords)
     context = <object>args[count] if keywords else None
-    return set_timer(loop._host, <object>args[0], <object>args[1], args + 2, count - 2, context)
+    return set_timer(loop, <object>args[0], <object>args[1], args + 2, count - 2, context)
 
 
 cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Py_ssize_t index
     cdef bint eager = False
-    cdef bint usual = count == 1 and loop._task_factory is None and not loop._host.debug
+    cdef bint usual = count == 1 and loop._task_factory is None and not loop.debug
     name = context = None
     if usual and keywords:
         for index, keyword in enumerate(<tuple>keywords):
@@ -92,12 +99,12 @@ cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObje
                 usual = False
     if not usual:
         return call_generally("create_task", loop, args, count, keywords)
-    return start_task(loop._host, <object>args[0], name, context, eager)
+    return start_task(loop, <object>args[0], name, context, eager)
 
 
 cdef int replace(str name, PyCFunction function) except -1:
     general = general_methods[name] = getattr(LoopCore, name)
-    return install_method(LoopCore, general, function)
+    return install_method(LoopCore, general, function, METH_FASTCALL | METH_KEYWORDS)
 
 
 replace("call_soon", <PyCFunction>call_soon)

@@ -68,4 +68,4 @@ cdef class Awaiter:
 
 cdef object poll_for_python(Future future, Context cx)
 cdef Awaiter awaiter_for(Future future)
-cdef object exception_to_throw(object kind, object value, object traceback)
+cdef int install_throw(object cls) except -1

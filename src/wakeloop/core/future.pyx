@@ -8,16 +8,21 @@ awaiter polls itself, each time it is resumed.
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
+from cpython.version cimport PY_VERSION_HEX
 
 from wakeloop.core.capi cimport (
     FREE_THREADED,
+    METH_FASTCALL,
     PYGEN_ERROR,
     PYGEN_NEXT,
     PYGEN_RETURN,
     Py_EnterRecursiveCall,
     Py_LeaveRecursiveCall,
+    PyCFunction,
     PySendResult,
+    install_method,
     install_send,
+    restore_error,
     sendfunc,
     set_error,
     steal,
@@ -28,6 +33,7 @@ from wakeloop.core.poll cimport NotReady, from_poll, to_poll
 from wakeloop.core.stock_bridge cimport StockBridge
 from wakeloop.core.waker cimport Context, context_for, is_hand_made
 
+import warnings
 from asyncio import get_running_loop
 from types import GenericAlias
 
@@ -329,13 +335,8 @@ cdef class Awaiter:
             return steal(out)
         raise StopIteration(steal(out))
 
-    def throw(self, kind, value=None, traceback=None):
-        error = exception_to_throw(kind, value, traceback)
-        self.close()
-        try:
-            raise error
-        finally:
-            error = kind = value = None
+    def throw(self, kind, value=None, traceback=None, /):
+        """Close, and raise the error. `install_throw` gives this its body."""
 
     def close(self):
         clear_due(self)
@@ -399,6 +400,7 @@ cdef PySendResult send_to_awaiter(
 
 
 install_send(Awaiter, <sendfunc>send_to_awaiter)
+install_throw(Awaiter)
 
 
 # `anext(iterator, default)` calls `__await__` anew each time it is resumed. So this thread holds
@@ -442,6 +444,30 @@ cdef Awaiter awaiter_for(Future future):
         awaiter.stage = FRESH
     awaiter.future = future
     return awaiter
+
+
+cdef int install_throw(cls) except -1:
+    """Give an iterator the `throw` of a generator that does not catch the error.
+
+    A `raise` in Cython would add a frame to the error's traceback, and replace its `__context__`.
+    """
+    return install_method(cls, cls.throw, <PyCFunction>throw, METH_FASTCALL)
+
+
+cdef PyObject* throw(iterator, PyObject** args, Py_ssize_t count) except NULL:
+    if not 1 <= count <= 3:
+        raise TypeError(f"throw expected 1 to 3 arguments, got {count}")
+    if count > 1 and PY_VERSION_HEX >= 0x030C0000:
+        warnings.warn("throw() with three arguments is deprecated", DeprecationWarning)
+    error = exception_to_throw(
+        <object>args[0],
+        <object>args[1] if count > 1 else None,
+        <object>args[2] if count > 2 else None,
+    )
+    if type(iterator) is Awaiter:
+        iterator.close()
+    restore_error(error)
+    return NULL
 
 
 cdef object exception_to_throw(kind, value, traceback):

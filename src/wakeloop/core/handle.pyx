@@ -9,6 +9,8 @@ from wakeloop.core.capi cimport (
     PY_VECTORCALL_ARGUMENTS_OFFSET,
     PyContext_Enter,
     PyContext_Exit,
+    PyErr_GetHandledException,
+    PyErr_SetHandledException,
     PyObject_Vectorcall,
     PySequence_Fast_ITEMS,
     take_error,
@@ -28,11 +30,6 @@ cdef extern from "contexts.h":
 
 cdef extern from "handle_memory.h":
     void wl_recycle_handles(object cls)
-
-
-cdef extern from "Python.h":
-    PyObject* PyErr_GetHandledException()
-    void PyErr_SetHandledException(PyObject* error)
 
 
 @cython.trashcan(True)
@@ -194,7 +191,7 @@ cdef int report_caught(Host host, dict details) except -1:
     error = details["exception"]
     PyErr_SetHandledException(<PyObject*>error)
     try:
-        host.loop.call_exception_handler(details)
+        host.get_loop().call_exception_handler(details)
     finally:
         PyErr_SetHandledException(outer)
         Py_XDECREF(outer)

@@ -4,7 +4,6 @@ from wakeloop.core.timers cimport Timers
 
 
 cdef class Host:
-    cdef object loop
     cdef Scheduler scheduler  # The loop's, even on a worker: callbacks run on the loop.
     cdef Timers timers
     cdef Reactor reactor
@@ -14,6 +13,7 @@ cdef class Host:
     cdef bint debug
     cdef bint closed
 
+    cdef object get_loop(self)
     cdef int check_usable(self) except -1
     cdef int check_thread(self) except -1
     cdef bint keep_stopped(self) except -1

@@ -12,12 +12,16 @@ from wakeloop.core.asyncio_private import running_loop
 
 
 cdef class Host:
+    cdef object get_loop(self):
+        """A loop is the host of its own thread, so that neither holds the other in a cycle."""
+        return self
+
     cdef int check_usable(self) except -1:
         if self.closed:
             raise RuntimeError("Event loop is closed")
         if self.forks != fork_count():
             raise RuntimeError(
-                "this executor was made before fork(), and belongs to the parent process: "
+                "this executor was in use before fork(), and belongs to the parent process: "
                 "make a new one in the child"
             )
         return 0
@@ -35,7 +39,7 @@ cdef class Host:
         cdef bint stopped = False
         if self.door.acquire(False):
             try:
-                stopped = not self.loop.is_running()
+                stopped = not self.get_loop().is_running()
             finally:
                 if not stopped:
                     self.door.release()
@@ -75,7 +79,7 @@ cdef Host require_host(str caller):
 
 def require_executor(str caller):
     """The loop of this thread's executor, or a RuntimeError that names `caller`."""
-    return require_host(caller).loop
+    return require_host(caller).get_loop()
 
 
 def executor_is_running():

@@ -4,15 +4,16 @@ from wakeloop.core.scheduler cimport Runnable
 from wakeloop.core.turn cimport LoopHost
 
 
-cdef class LoopCore:
-    cdef readonly LoopHost _host
+cdef class LoopCore(LoopHost):
     cdef public object _task_factory
     cdef public bint _timers_are_overridden
     cdef dict files  # What was passed to add_reader or add_writer, by (descriptor, direction).
     cdef object __weakref__
 
     cdef int check_call(self, object callback, str method, bint any_thread) except -1
-    cdef Handle add_handler(self, object file, Direction direction, object callback, tuple args)
+    cdef Handle add_handler(
+        self, object file, Direction direction, object callback, tuple args, object context
+    )
     cdef bint remove_handler(self, object file, Direction direction) except -1
 
 

@@ -1,5 +1,6 @@
 from asyncio import BaseEventLoop, Handle, SubprocessTransport
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -15,7 +16,7 @@ every_loop: WeakSet[LoopCore]
 def descriptor_of(file: object) -> int: ...
 
 @disjoint_base
-class LoopCore:
+class LoopCore(LoopHost):
     call_at = BaseEventLoop.call_at
     call_later = BaseEventLoop.call_later
     call_soon = BaseEventLoop.call_soon
@@ -25,15 +26,26 @@ class LoopCore:
     get_debug = BaseEventLoop.get_debug
     time = BaseEventLoop.time
     _stopping: bool
-    @property
-    def _host(self) -> LoopHost: ...
     _timers_are_overridden: bool
     @property
     def _clock_is_virtual(self) -> bool: ...
     @property
     def _is_inherited(self) -> bool: ...
-    def _add_reader(self, fd: int, callback: Callable[..., object], *args: object) -> Handle: ...
-    def _add_writer(self, fd: int, callback: Callable[..., object], *args: object) -> Handle: ...
+    def _add_reader(
+        self,
+        fd: int,
+        callback: Callable[..., object],
+        *args: object,
+        context: Context | None = None,
+    ) -> Handle: ...
+    def _add_writer(
+        self,
+        fd: int,
+        callback: Callable[..., object],
+        *args: object,
+        context: Context | None = None,
+    ) -> Handle: ...
+    def _follow_fork(self) -> bool: ...
     def _remove_writer(self, fd: int) -> bool: ...
     def _remove_reader(self, fd: int) -> bool: ...
     def _pace_clock(self, child: SubprocessTransport) -> None: ...

@@ -1,7 +1,9 @@
 """The event loop's hot methods. `wakeloop.aio` makes a whole loop of them."""
 
 cimport cython
+from cpython.method cimport PyMethod_Check
 
+from wakeloop.core.capi cimport PyContext_CheckExact
 from wakeloop.core.csrc cimport wl_monotonic
 from wakeloop.core.handle cimport Handle, TimerHandle, call_at, call_soon, new_handle
 from wakeloop.core.promise cimport Promise
@@ -19,114 +21,118 @@ import weakref
 every_loop = weakref.WeakSet()
 
 
-cdef class LoopCore:
+cdef class LoopCore(LoopHost):
     """The methods of an event loop that run for each step, callback or timer."""
 
     def __cinit__(self):
-        self._host = LoopHost()
-        self._host.loop = self
         self.files = {}
         every_loop.add(self)
 
     # For wakeloop.aio, which has already made this the running loop.
 
     def _run_turns(self, bint only_one_task):
-        cdef LoopHost host = self._host
-        host.check_usable()  # In a forked child, the door may be shut for good.
-        with host.door, cython.critical_section(host):
-            host.check_usable()
-            if host.scheduler.is_running:
+        self.check_usable()  # In a forked child, the door may be shut for good.
+        with self.door, cython.critical_section(self):
+            self.check_usable()
+            if self.scheduler.is_running:
                 raise RuntimeError("This event loop is already running")
-            host.scheduler.set_running(True)
-        cdef void* outer = host.enter()
+            self.scheduler.set_running(True)
+        cdef void* outer = self.enter()
         try:
             if only_one_task:
-                return host.tick()
-            host.run()
+                return self.tick()
+            self.run()
         finally:
             try:
-                host.clear_current_task()
+                self.idle_work.run()
+                self.clear_current_task()
             finally:
-                host.scheduler.set_running(False)
-                host.leave(outer)
+                self.scheduler.set_running(False)
+                self.leave(outer)
 
     def _close_core(self):
-        with cython.critical_section(self._host):
-            if self._host.scheduler.is_running:
-                raise RuntimeError("Cannot close a running event loop")
-            self._host.closed = True
-        self._host.close()
+        if not LoopHost.close(self):
+            raise RuntimeError("Cannot close a running event loop")
         self.files.clear()
 
     def _check_usable(self):
-        self._host.check_usable()
+        self.check_usable()
 
     @property
     def _is_inherited(self):
         """Whether it was made before a fork, in the parent of this process."""
-        return self._host.forks != fork_count()
+        return self.forks != fork_count()
+
+    def _follow_fork(self):
+        """In a forked child, make it this process's own if that can be done, and say so."""
+        if not self.follows_forks or self.closed or self.scheduler.is_running:
+            self.follows_forks = False
+            return False
+        self.follow_fork()
+        return True
 
     def _configure(self, bint virtual_clock, shuffle):
-        self._host.timers.is_virtual = virtual_clock
-        self._host.shuffle = shuffle
+        self.timers.is_virtual = virtual_clock
+        self.shuffle = shuffle
+        self.follows_forks = False  # An `Executor` has tasks and threads of the parent's.
 
     def _count_job(self, int change):
         """The virtual clock stands still while a job is out on a thread."""
-        with cython.critical_section(self._host):
-            self._host.jobs_out += change
-        if self._host.timers.is_virtual and not self._host.jobs_out:
-            self._host.reactor.poller.ring()
+        with cython.critical_section(self):
+            self.jobs_out += change
+        if self.timers.is_virtual and not self.jobs_out:
+            self.reactor.poller.ring()
 
     def _pace_clock(self, child):
         """The virtual clock is no faster than the real one while this child process runs."""
-        if self._host.timers.is_virtual:
-            self._host.children.append(child)
-            self._host.last_jump = wl_monotonic()
+        if self.timers.is_virtual:
+            self.children.append(child)
+            self.last_jump = wl_monotonic()
 
     @property
     def _clock_is_virtual(self):
-        return self._host.timers.is_virtual
+        return self.timers.is_virtual
 
     def _spawn(self, awaitable, name):
-        return spawn_on(self._host.spawn_host(), awaitable, name, "Executor.spawn")
+        return spawn_on(self.spawn_host(), awaitable, name, "Executor.spawn")
 
     def _tasks(self):
         """Every task that is not done, the workers' too."""
-        cdef TaskHost workers = self._host.workers
-        return self._host.tasks() + ([] if workers is None else workers.tasks())
+        cdef TaskHost workers = self.spawn_host()
+        return self.tasks() + ([] if workers is self else workers.tasks())
 
     @property
     def _stopping(self):
-        return self._host.stopping
+        return self.stopping
 
     @_stopping.setter
     def _stopping(self, bint stopping):
-        self._host.stopping = stopping
+        self.stopping = stopping
 
     @property
     def _debug(self):
-        return self._host.debug
+        return self.debug
 
     @_debug.setter
     def _debug(self, bint debug):
-        self._host.debug = debug
+        self.debug = debug
 
     # asyncio's own.
 
     def get_debug(self):
-        return self._host.debug
+        return self.debug
 
     def time(self):
-        return self._host.timers.now()
+        return self.timers.now()
 
     def _write_to_self(self):
-        self._host.reactor.poller.ring()
+        self.reactor.poller.ring()
 
     cdef int check_call(self, callback, str method, bint any_thread) except -1:
-        self._host.check_usable()
-        if self._host.debug:
+        self.check_usable()
+        if self.debug:
             if not any_thread:
-                self._host.check_thread()
+                self.check_thread()
             if asyncio.iscoroutine(callback) or inspect.iscoroutinefunction(callback):
                 raise TypeError(f"coroutines cannot be used with {method}()")
             if not callable(callback):
@@ -138,11 +144,11 @@ cdef class LoopCore:
         if type(callback) is Wakeup:
             (<Wakeup>callback).task.unblock()
             return None
-        return call_soon(self._host, callback, args, context)
+        return call_soon(self, callback, args, context)
 
     def call_soon_threadsafe(self, callback, *args, context=None):
         self.check_call(callback, "call_soon_threadsafe", True)
-        return call_soon(self._host, callback, args, context)
+        return call_soon(self, callback, args, context)
 
     def call_later(self, delay, callback, *args, context=None):
         if delay is None:
@@ -150,40 +156,40 @@ cdef class LoopCore:
         if self._timers_are_overridden:
             return self.call_at(self.time() + delay, callback, *args, context=context)
         self.check_call(callback, "call_at", False)
-        return call_at(self._host, self._host.timers.now() + delay, callback, args, context)
+        return call_at(self, self.timers.now() + delay, callback, args, context)
 
     def call_at(self, when, callback, *args, context=None):
         if when is None:
             raise TypeError("when cannot be None")
         self.check_call(callback, "call_at", False)
         if not self._timers_are_overridden:
-            return call_at(self._host, when, callback, args, context)
+            return call_at(self, when, callback, args, context)
         delay = when - self.time()
-        timer = call_at(self._host, self._host.timers.now() + delay, callback, args, context)
+        timer = call_at(self, self.timers.now() + delay, callback, args, context)
         (<TimerHandle>timer)._when = when
         return timer
 
     def create_future(self):
         cdef Promise promise = Promise.__new__(Promise)
-        promise.bind(self._host)
+        promise.bind(self)
         return promise
 
     def create_task(self, coro, **options):
         if self._task_factory is not None:
             # What a factory is passed differs with each Python, so leave that to asyncio.
             return asyncio.BaseEventLoop.create_task(self, coro, **options)
-        self._host.check_usable()
-        if self._host.debug:
-            self._host.check_thread()
+        self.check_usable()
+        if self.debug:
+            self.check_thread()
         return Task(coro, loop=self, **options)
 
     # Beneath add_reader, the sock_* methods and asyncio's own transports.
 
-    def _add_reader(self, fd, callback, *args):
-        return self.add_handler(fd, READ, callback, args)
+    def _add_reader(self, fd, callback, *args, context=None):
+        return self.add_handler(fd, READ, callback, args, context)
 
-    def _add_writer(self, fd, callback, *args):
-        return self.add_handler(fd, WRITE, callback, args)
+    def _add_writer(self, fd, callback, *args, context=None):
+        return self.add_handler(fd, WRITE, callback, args, context)
 
     def _remove_reader(self, fd):
         return self.remove_handler(fd, READ)
@@ -191,23 +197,25 @@ cdef class LoopCore:
     def _remove_writer(self, fd):
         return self.remove_handler(fd, WRITE)
 
-    cdef Handle add_handler(self, file, Direction direction, callback, tuple args):
-        self._host.check_usable()
+    cdef Handle add_handler(self, file, Direction direction, callback, tuple args, context):
+        self.check_usable()
         cdef int fd = descriptor_of(file)
-        cdef Handle handle = new_handle(self._host, callback, args, None)
-        cancel_handler(self._host.reactor.watch(fd).set_runnable(direction, handle))
+        if context is None:
+            context = pinned_context(callback)
+        cdef Handle handle = new_handle(self, callback, args, context)
+        cancel_handler(self.reactor.watch(fd).set_runnable(direction, handle))
         # As on asyncio, the loop keeps the object open, and knows it even once it is closed.
         if not isinstance(file, int):
             self.files[fd, <int>direction] = file
         return handle
 
     cdef bint remove_handler(self, file, Direction direction) except -1:
-        if self._host.closed:
+        if self.closed:
             return False
         cdef int fd = descriptor_of(file)
         if fd < 0:
             fd = descriptor_before_closing(self.files.copy(), file)
-        cdef Watch watch = self._host.reactor.find(fd)
+        cdef Watch watch = self.reactor.find(fd)
         cdef bint removed = watch is not None and cancel_handler(
             watch.set_runnable(direction, None)
         )
@@ -221,6 +229,14 @@ cpdef int descriptor_of(file) except? -1:
         return file if isinstance(file, int) else int(file.fileno())
     except (AttributeError, TypeError, ValueError):
         raise ValueError(f"Invalid file object: {file!r}") from None
+
+
+cdef object pinned_context(callback):
+    """The context of the transport whose method this is, or None."""
+    if not PyMethod_Check(callback) or not isinstance(callback.__self__, asyncio.BaseTransport):
+        return None
+    context = getattr(callback.__self__, "_wakeloop_context", None)
+    return context if PyContext_CheckExact(context) else None
 
 
 cdef int descriptor_before_closing(dict files, file) except -1:

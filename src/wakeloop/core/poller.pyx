@@ -135,10 +135,12 @@ cdef class SelectorPoller(Poller):
 
     cdef int wait(self, double seconds) except -1:
         cdef int count = 0
-        for key, events in self.selector.select(seconds):
+        ready = self.selector.select(seconds)
+        self.make_room(len(ready))  # kqueue reports each direction by itself.
+        for key, events in ready:
             if key.fd == self.bell_reader:
                 os.read(self.bell_reader, 65536)
-            elif count < self.room:
+            else:
                 self.events[count].fd = key.fd
                 self.events[count].ready = (
                     (WL_READABLE if events & selectors.EVENT_READ else 0)

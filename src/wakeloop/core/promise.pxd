@@ -33,9 +33,8 @@ cdef class Promise:
     cdef unsigned char state  # A PromiseState.
     cdef unsigned char blocking
     cdef unsigned char unretrieved
-    # Only tasks use these three, but here they fit in padding.
+    # Only tasks use these two, but here they fit in padding.
     cdef unsigned char log_destroy_pending
-    cdef unsigned char listed_briefly
     cdef unsigned char owes_cancellation  # To a Join, until the task has acted on the request.
 
     cdef int bind(self, Host host) except -1

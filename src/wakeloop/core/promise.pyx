@@ -11,12 +11,15 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.version cimport PY_VERSION_HEX
 
 from wakeloop.core.capi cimport (
+    METH_NOARGS,
     PYGEN_ERROR,
     PYGEN_NEXT,
     PYGEN_RETURN,
+    PyCFunction,
     PyObject_GenericGetDict,
     PySendResult,
     install_dict,
+    install_method,
     install_send,
     sendfunc,
     set_error,
@@ -24,12 +27,11 @@ from wakeloop.core.capi cimport (
 )
 from wakeloop.core.contexts cimport capture_context, made
 from wakeloop.core.csrc cimport wl_waker_wake_by_ref
-from wakeloop.core.future cimport exception_to_throw
+from wakeloop.core.future cimport install_throw
 from wakeloop.core.handle cimport queue_callback
 from wakeloop.core.host cimport Host
 
 import asyncio
-import warnings
 from asyncio import CancelledError, InvalidStateError
 from types import GenericAlias
 
@@ -84,10 +86,9 @@ cdef class Listeners(list):
 cdef Host host_of(loop):
     if loop is None:
         loop = asyncio.get_event_loop()
-    host = getattr(loop, "_host", None)
-    if not isinstance(host, Host):
+    if not isinstance(loop, Host):
         raise TypeError(f"{loop!r} is not a wakeloop loop: make one with wakeloop.new_event_loop()")
-    return host
+    return loop
 
 
 @cython.trashcan(True)
@@ -135,7 +136,7 @@ cdef class Promise:
     cdef int report(self, dict details) except -1:
         if self._source_traceback:
             details["source_traceback"] = self._source_traceback
-        self.host.loop.call_exception_handler(details)
+        self.host.get_loop().call_exception_handler(details)
         return 0
 
     # Settling it.
@@ -226,20 +227,25 @@ cdef class Promise:
 
     cdef Py_ssize_t unlisten(self, list unwanted) except -1:
         """Remove these very objects, and return how many entries went."""
+        cdef set addresses = {<size_t><void*>listener for listener in unwanted}
         cdef list many
-        cdef Py_ssize_t index, removed = 0
+        cdef Py_ssize_t index, kept = 0, removed
         with cython.critical_section(self):
             if type(self.listener) is not Listeners:
-                if self.listener is None or not is_among(self.listener, unwanted):
+                if self.listener is None or <size_t><void*>self.listener not in addresses:
                     return 0
                 _kept_alive = self.listener_context
                 self.listener = self.listener_context = None
                 return 1
+            # Swapping frees nothing, and so runs no finalizer, until the list is in order again.
             many = <list>self.listener
-            for index in reversed(range(len(many))):
-                if index < len(many) and is_among(many[index][0], unwanted):
-                    del many[index]
-                    removed += 1
+            for index in range(len(many)):
+                listener = many[index][0]
+                if <size_t><void*>listener not in addresses:
+                    many[kept], many[index] = many[index], many[kept]
+                    kept += 1
+            removed = len(many) - kept
+            del many[kept:]
         return removed
 
     cdef int withdraw(self, Ticket ticket) except -1:
@@ -304,12 +310,7 @@ cdef class Promise:
         return CancelledError() if message is None else CancelledError(message)
 
     def result(self):
-        with cython.critical_section(self):
-            if self.state == SUCCEEDED:
-                return self.outcome
-            if self.state == UNSETTLED:
-                raise InvalidStateError("Result is not set.")
-        raise self.error()
+        """Return the result, or raise the exception. The function `result` is its body."""
 
     def exception(self):
         with cython.critical_section(self):
@@ -330,7 +331,7 @@ cdef class Promise:
 
     def get_loop(self):
         self.check_bound()
-        return self.host.loop
+        return self.host.get_loop()
 
     cdef object iterator(self):
         self.check_bound()
@@ -387,7 +388,7 @@ cdef class Promise:
 
     @property
     def _loop(self):
-        return None if self.host is None else self.host.loop
+        return None if self.host is None else self.host.get_loop()
 
     @property
     def _result(self):
@@ -439,11 +440,19 @@ cdef class Promise:
         return self.cancelled_error()
 
 
-cdef bint is_among(candidate, list others) noexcept:
-    for other in others:
-        if other is candidate:
-            return True
-    return False
+cdef PyObject* result(Promise promise, PyObject* unused) except NULL:
+    # A `raise` would add a frame to the error's traceback, and replace its `__context__`.
+    with cython.critical_section(promise):
+        if promise.state == SUCCEEDED:
+            Py_INCREF(promise.outcome)
+            return <PyObject*>promise.outcome
+        if promise.state == UNSETTLED:
+            raise InvalidStateError("Result is not set.")
+    set_error(promise.error())
+    return NULL
+
+
+install_method(Promise, Promise.result, <PyCFunction>result, METH_NOARGS)
 
 
 cdef int allow_attributes(cls) except -1:
@@ -478,10 +487,8 @@ cdef class PromiseIterator:
             return steal(out)
         raise StopIteration(steal(out))
 
-    def throw(self, kind, value=None, traceback=None):
-        if PY_VERSION_HEX >= 0x030C0000 and (value is not None or traceback is not None):
-            warnings.warn("throw() with three arguments is deprecated", DeprecationWarning)
-        raise exception_to_throw(kind, value, traceback)
+    def throw(self, kind, value=None, traceback=None, /):
+        """Raise the error. `install_throw` gives this its body."""
 
     def close(self):
         pass
@@ -507,3 +514,4 @@ cdef PySendResult resume(PyObject* iterator, PyObject* value, PyObject** out) ex
 
 
 install_send(PromiseIterator, <sendfunc>resume)
+install_throw(PromiseIterator)

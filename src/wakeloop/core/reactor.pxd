@@ -15,6 +15,7 @@ cdef struct WaitNode:
     WaitNode* next  # NULL when it is in no ring.
     WaitNode* previous
     wl_waker waker
+    unsigned long since  # The direction's `times_ready` when it began to wait.
 
 
 cdef double LONGEST_FREE_THREADED_WAIT
@@ -68,6 +69,7 @@ cdef class Reactor:
     cdef Watch watch(self, int fd)
     cdef int wait(self, double seconds) except -1
     cdef int dispatch(self, int count) except -1
+    cdef int replace_poller(self, Poller poller) except -1
     cdef int audit(self) except -1
     cdef int close(self) except -1
 

@@ -164,22 +164,17 @@ cdef class Watch:
 
     cdef void wake_all(self, Direction direction) noexcept:
         cdef WaitNode* head = &self.waiting[<int>direction]
-        cdef WaitNode due
         cdef wl_waker waker
+        cdef unsigned long now
         with cython.critical_section(self.reactor):
-            self.times_ready[<int>direction] += 1
-            if is_empty(head):
-                return
-            # Move them to a ring of their own: a waker may wait again before its wake returns.
-            link_before(head, &due)
-            unlink(head)
-            head.next = head.previous = head
+            now = self.times_ready[<int>direction] = self.times_ready[<int>direction] + 1
         while True:
             with cython.critical_section(self.reactor):
-                if is_empty(&due):
+                # A waker may wait again before its wake returns. That wait is for the next event.
+                if is_empty(head) or head.next.since >= now:
                     return
-                waker = due.next.waker
-                unlink(due.next)
+                waker = head.next.waker
+                unlink(head.next)
             wl_waker_wake(&waker)
 
 
@@ -200,6 +195,7 @@ cdef class Waiter:
                     return 0
                 self.watch = watch
                 self.node.waker = copy
+                self.node.since = watch.times_ready[<int>direction]
                 link_before(&watch.waiting[<int>direction], &self.node)
                 watch.sync(True)
                 if not watch.owner:
@@ -283,6 +279,15 @@ cdef class Reactor:
                 self.audit()
         finally:
             thread.activity = OTHER
+        return 0
+
+    cdef int replace_poller(self, Poller poller) except -1:
+        cdef Watch watch
+        self.poller, self.watched = poller, 0
+        for watch in self.watches:
+            if watch is not None:
+                watch.interest = 0
+                watch.sync(False)
         return 0
 
     cdef int audit(self) except -1:

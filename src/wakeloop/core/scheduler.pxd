@@ -55,6 +55,7 @@ cdef class Scheduler:
     cdef bint has_entries(self) noexcept
     cdef bint has_task(self) noexcept
     cdef int shuffle_tasks(self, object shuffle) except -1
+    cdef void replace_bell(self, int bell, object owner) noexcept
     cdef void close(self) noexcept
 
 

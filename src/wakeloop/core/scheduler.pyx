@@ -25,6 +25,7 @@ from wakeloop.core.csrc cimport (
     wl_queue_next_in_batch,
     wl_queue_peek_inbox,
     wl_queue_push,
+    wl_queue_replace_bell,
     wl_queue_set_running,
     wl_queue_silence,
     wl_task_vtable,
@@ -201,6 +202,12 @@ cdef class Scheduler:
             entry.next = rest
             self.queue.local.tail = tail
         return 0
+
+    cdef void replace_bell(self, int bell, owner) noexcept:
+        """For a forked child, in which no other thread can be ringing."""
+        wl_queue_replace_bell(self.queue, bell)
+        self.owner = owner
+        self.forks = forks
 
     cdef void close(self) noexcept:
         """Discard what is queued. After this nobody rings the bell."""

@@ -18,9 +18,6 @@ enum {
     WL_LARGEST_SEND = 1 << 30,
 };
 
-/* Where a thread receives. What arrives is copied out before any Python code runs. */
-static _Thread_local char wl_read_space[WL_LARGEST_READ] __attribute__((unused));
-
 /* Whether the call that has just failed is only to be made again once the socket is ready. */
 static inline int wl_would_block(void) {
     return errno == EAGAIN || errno == EINTR;

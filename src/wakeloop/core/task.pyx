@@ -6,7 +6,7 @@ write is under the task's critical section.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from wakeloop.core.asyncio_private cimport set_current_task
 from wakeloop.core.capi cimport (
@@ -17,12 +17,15 @@ from wakeloop.core.capi cimport (
     PyContext_Enter,
     PyContext_Exit,
     PyCoro_CheckExact,
+    PyErr_GetHandledException,
+    PyErr_SetHandledException,
     PyIter_Send,
     PySendResult,
     prefetch,
     steal,
     take_error,
     throw_into,
+    try_method,
 )
 from wakeloop.core.contexts cimport UNMADE, capture_context, make_context
 from wakeloop.core.csrc cimport (
@@ -121,9 +124,11 @@ cdef int run_entry(wl_entry* entry, void* host) except -1:
             wl_cell_park(task.cell, False)
         else:
             if not (<TaskHost>host).on_worker:
-                set_current_task((<TaskHost>host).loop, task)
+                set_current_task(<object>host, task)
                 (<TaskHost>host).task_is_current = True
             task.run(<TaskHost>host)
+            # Freeing a finished task runs finalizers, which must not see the next one as current.
+            task_is_next &= task.state == UNSETTLED
     # A task that follows at once overwrites the current task, which halves the cost of keeping it.
     if not task_is_next:
         (<TaskHost>host).clear_current_task()
@@ -185,13 +190,13 @@ cdef class Task(WaitingTask):
 
     cdef int run_eagerly(self, TaskHost host) except -1:
         cdef Budget outer_budget = host.budget[0]
-        outer = current_task(host.loop)
-        set_current_task(host.loop, self)
+        outer = current_task(host.get_loop())
+        set_current_task(host.get_loop(), self)
         try:
             self.run(host)
         finally:
             host.budget[0] = outer_budget
-            set_current_task(host.loop, outer)
+            set_current_task(host.get_loop(), outer)
             if self.state != UNSETTLED:
                 with cython.critical_section(self):
                     self.coroutine = None
@@ -326,11 +331,7 @@ cdef class Task(WaitingTask):
         if type(self.waiter) is Promise or type(self.waiter) is Task:
             if (<Promise>self.waiter).state != UNSETTLED:
                 return (<Promise>self.waiter).error()
-        try:
-            self.waiter.result()
-        except BaseException as error:
-            return error
-        return None
+        return error_of(self.waiter)
 
     # Finishing. The outcome comes first: whoever finds a host with no tasks expects them done.
 
@@ -411,6 +412,14 @@ cdef class Task(WaitingTask):
     def _coro(self):
         return self.get_coro()
 
+    @_coro.setter
+    def _coro(self, coroutine):
+        # greenback wraps a task's coroutine. Without a setter it would write to our memory.
+        if may_move(self) and (self.host.on_worker or self.host.scheduler.is_running):
+            raise RuntimeError(f"only the thread that runs {self.get_name()} can replace its _coro")
+        with cython.critical_section(self):
+            _freed_after_the_lock, self.coroutine = self.coroutine, coroutine
+
     @property
     def _log_destroy_pending(self):
         return <bint>self.log_destroy_pending
@@ -445,6 +454,20 @@ cdef class Wakeup:
         return "Task.task_wakeup"
 
 
+cdef object error_of(future):
+    """What `future.result()` raises, or None. The error gains no frame, and keeps its context."""
+    cdef PyObject* being_handled = PyErr_GetHandledException()  # By the loop's caller.
+    if being_handled:
+        PyErr_SetHandledException(NULL)
+    cdef PyObject* result = try_method(future, "result")
+    error = None if result else take_error()
+    if being_handled:
+        PyErr_SetHandledException(being_handled)
+    Py_XDECREF(being_handled)
+    Py_XDECREF(result)
+    return error
+
+
 cdef bint may_move(Task task) except -1:
     """Whether another thread could step it while this one looks."""
     if task.state != UNSETTLED or task.host is None:
@@ -467,7 +490,7 @@ cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
     if runner.on_worker:
         yielded._asyncio_future_blocking = False
         raise needs_the_loop(task.get_name(), yielded)
-    if loop_of(yielded) is not runner.loop:
+    if loop_of(yielded) is not runner.get_loop():
         raise RuntimeError(f"Task {task!r} got Future {yielded!r} attached to a different loop")
     if not blocking:
         raise RuntimeError(

@@ -8,12 +8,12 @@ from wakeloop.core.promise cimport Promise
 
 cdef class OwnedTask(Promise):
     cdef wl_cell* cell  # NULL once it is done.
+    cdef object listing  # Its entry in asyncio.all_tasks().
     cdef OwnedTask older
     cdef void* newer
 
     cdef void wake(self) noexcept
     cdef int retire(self) except -1
-    cdef int unlist(self) except -1
 
 
 cdef class TaskHost(Host):
@@ -22,7 +22,6 @@ cdef class TaskHost(Host):
     cdef OwnedTask newest
     cdef size_t adopted
     cdef size_t unfinished
-    cdef size_t briefly_listed
     cdef uint64_t next_number
     cdef uint64_t numbers_left
     cdef Budget* budget  # That of the thread which is running this host.

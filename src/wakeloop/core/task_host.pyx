@@ -3,12 +3,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.asyncio_private cimport (
-    list_task_briefly,
-    list_task_weakly,
-    set_current_task,
-    unlist_task,
-)
+from wakeloop.core.asyncio_private cimport list_task, set_current_task, unlist_task
 from wakeloop.core.csrc cimport (
     wl_cell,
     wl_cell_finish,
@@ -22,7 +17,7 @@ from wakeloop.core.csrc cimport (
 )
 from wakeloop.core.future cimport thread_budget
 from wakeloop.core.host cimport Host, require_host
-from wakeloop.core.promise cimport CANCELLED, Promise, cancellation
+from wakeloop.core.promise cimport Promise
 from wakeloop.core.scheduler cimport fork_count, task_vtable, this_thread
 
 
@@ -60,16 +55,11 @@ cdef class OwnedTask(Promise):
         cdef wl_cell* cell
         with cython.critical_section(self):
             cell, self.cell = self.cell, NULL
+            listing, self.listing = self.listing, None
         if cell:
             (<TaskHost>self.host).forget(self, cell)
-            self.unlist()
-        return 0
-
-    cdef int unlist(self) except -1:
-        if self.listed_briefly:
-            self.listed_briefly = False
-            (<TaskHost>self.host).briefly_listed -= 1
-            unlist_task(self)
+            if listing is not None:
+                unlist_task(listing)
         return 0
 
 
@@ -88,13 +78,6 @@ cdef class TaskHost(Host):
 
     cdef int leave(self, void* outer) except -1:
         this_thread().host = outer
-        # A loop that has stopped may never run again, and must then be collectable.
-        cdef OwnedTask task = self.newest
-        while task is not None and self.briefly_listed:
-            if task.listed_briefly:
-                task.unlist()
-                list_task_weakly(task)
-            task = task.older
         return 0
 
     cdef TaskHost spawn_host(self):
@@ -120,17 +103,13 @@ cdef class TaskHost(Host):
     ) except NULL:
         """Give a new task its cell, which the caller must then submit or run."""
         cdef wl_cell* cell
-        cdef bint at_home = this_thread().host == <void*>self
-        # This runs Python code, where Ctrl-C can land. So it comes before there is a cell to lose.
-        if not self.on_worker and not at_home:
-            self.check_usable()
-            try:
-                list_task_weakly(task)
-            except BaseException:
-                task.settle(CANCELLED, cancellation(None, None))
-                raise
+        self.check_usable()
+        if not self.on_worker:
+            task.listing = list_task(task)
         with cython.critical_section(self):
-            self.check_usable()
+            if self.closed:  # By another thread, or by a finalizer, just now.
+                unlist_task(task.listing)
+                self.check_usable()
             cell = task.cell = wl_cell_new(self.home, &self.spare_cells, kind, <void*>task, state)
             if not cell:
                 raise MemoryError
@@ -139,10 +118,6 @@ cdef class TaskHost(Host):
             if self.newest is not None:
                 self.newest.newer = <void*>task
             task.older, self.newest = self.newest, task
-        if at_home and not self.on_worker:
-            list_task_briefly(task)
-            task.listed_briefly = True
-            self.briefly_listed += 1
         return cell
 
     cdef int forget(self, OwnedTask task, wl_cell* cell) except -1:
@@ -162,7 +137,7 @@ cdef class TaskHost(Host):
         if self.task_is_current:
             self.task_is_current = False
             if self.forks == fork_count():
-                set_current_task(self.loop, None)
+                set_current_task(self, None)
         return 0
 
     cdef list tasks(self):

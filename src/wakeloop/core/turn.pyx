@@ -31,26 +31,22 @@ import logging
 from threading import RLock
 
 cdef enum:
-    # A loop of C callbacks with no descriptors would else never let another thread have the GIL.
+    # Pending calls, and freeing what other threads have dropped, need bytecode to run.
     TURNS_BETWEEN_BREATHS = 64
-
-# The load is the number of I/O events so far, where those of each earlier turn count for less.
-# So two a turn, kept up, make the loop busy, and it calms down within six turns.
-cdef double LOAD_KEPT_EACH_TURN = 0.875
-cdef double BUSY_LOAD = 16
-cdef double LONGEST_POSTPONEMENT = 0.002
 
 cdef object logger = logging.getLogger("asyncio")
 
 
-cdef class Postponer:
-    """Something that can put work off until later in the turn."""
+cdef class IdleWork:
+    """Work for the loop to do whenever it finds no I/O, and when it stops. This one has none."""
 
-    cdef int catch_up(self) except -1:
-        return 0
+    cdef bint is_waiting(self) noexcept:
+        return False
+
+    cdef void run(self) noexcept:
+        pass
 
 
-@cython.final
 cdef class LoopHost(TaskHost):
     """The host of the thread that runs the event loop."""
 
@@ -63,35 +59,37 @@ cdef class LoopHost(TaskHost):
         self.forks = fork_count()
         self.door = RLock()
         self.children = []
-        self.postponed = []
-
-    def __del__(self):
-        # C structures point into the tasks and timers, so this must come before any is freed.
-        if self.home:
-            self.close()
+        self.idle_work = IdleWork()
+        self.follows_forks = True
+        self.finalizer = finalizer_for(self)
 
     cdef TaskHost spawn_host(self):
-        return self if self.workers is None else self.workers
+        with cython.critical_section(self):
+            return self if self.workers is None else self.workers
 
     cdef int begin_turn(self, bint may_sleep) except -1:
-        cdef int events = 0
         self.check_usable()
         self.turns += 1
         if self.turns % TURNS_BETWEEN_BREATHS == 0:
             let_python_run()
         PyErr_CheckSignals()
-        if may_sleep and not self.scheduler.has_entries():
-            events = self.sleep()
-        elif self.reactor.watched:
-            events = self.reactor.wait(0)
-        if events or self.reactor.watched:
-            self.reactor.dispatch(events)
-        self.load = min(self.load * LOAD_KEPT_EACH_TURN + events, 2 * BUSY_LOAD)
+        self.reactor.dispatch(self.wait_for_io(may_sleep))
         self.timers_have_fired = self.timers.fire_due()
         wl_queue_begin_batch(self.scheduler.queue)
         if self.shuffle is not None:
             self.scheduler.shuffle_tasks(self.shuffle)
         return 0
+
+    cdef int wait_for_io(self, bint may_sleep) except -1:
+        """Returns the number of I/O events. Each wait releases the GIL, so other threads run."""
+        cdef int events
+        if self.idle_work.is_waiting():
+            if events := self.reactor.wait(0):
+                return events
+            self.idle_work.run()
+        if may_sleep and not self.scheduler.has_entries():
+            return self.sleep()
+        return self.reactor.wait(0)
 
     cdef int sleep(self) except -1:
         """Wait for I/O, a timer or a wake. Returns the number of I/O events."""
@@ -138,64 +136,13 @@ cdef class LoopHost(TaskHost):
         while True:
             self.begin_turn(not self.stopping)
             self.batch = NULL if self.debug else self.scheduler.queue
-            if self.batch and self.reactor.watched:
-                self.run_batch_with_sends()
-            elif self.batch:
+            if self.batch:
                 self.scheduler.run_batch(<void*>self)
             else:
                 while self.scheduler.queue.batch_end:
                     self.run_one()
             if self.stopping:
                 return 0
-
-    cdef int run_batch_with_sends(self) except -1:
-        """Run the batch, and let transports put work off: to the step's end, or if busy the turn's.
-
-        Sends made back to back cost the kernel far less than sends between Python calls, and two
-        to one peer become one packet.
-        """
-        cdef wl_entry* entry
-        cdef bint is_busy = self.load >= BUSY_LOAD
-        cdef double waited = 0
-        try:
-            while self.batch.batch_end:
-                self.steps += 1
-                self.patience = UNTIL_TURN_ENDS if is_busy else UNTIL_STEP_ENDS
-                entry = wl_queue_next_in_batch(self.batch)
-                entry.kind.run(entry, <void*>self)
-                if not self.postponed:
-                    continue
-                if is_busy:
-                    waited = wl_monotonic() - self.postponed_since
-                if not is_busy or waited > LONGEST_POSTPONEMENT:
-                    self.catch_up()
-                    # Beside slow steps there is little to gain, and each would delay a reply.
-                    is_busy &= waited < 2 * LONGEST_POSTPONEMENT
-        finally:
-            self.catch_up()
-        return 0
-
-    cdef int put_off(self, Postponer postponer) except -1:
-        """Have it catch up within this turn's `patience`, whatever happens."""
-        if self.patience == UNTIL_TURN_ENDS and not self.postponed:
-            self.postponed_since = wl_monotonic()
-        self.postponed.append(postponer)
-        return 0
-
-    cdef int catch_up(self) except -1:
-        self.patience = NO_PATIENCE
-        if not self.postponed:
-            return 0
-        self.clear_current_task()
-        cdef Py_ssize_t done = 0
-        try:
-            while done < len(self.postponed):
-                done += 1
-                (<Postponer>self.postponed[done - 1]).catch_up()
-        finally:
-            del self.postponed[:done]
-            self.catch_up()  # Ctrl-C in one must not strand the rest.
-        return 0
 
     cdef bint has_only_io_until(self, double end) except -1:
         """Whether it is not yet `end`, and no timer, task or callback awaits the next turn.
@@ -217,13 +164,13 @@ cdef class LoopHost(TaskHost):
             return is_task
         culprit = <object>entry.owner
         cdef double start = wl_monotonic()
-        self.loop._current_handle = culprit if isinstance(culprit, Handle) else None
+        self.get_loop()._current_handle = culprit if isinstance(culprit, Handle) else None
         try:
             entry.kind.run(entry, <void*>self)
         finally:
-            self.loop._current_handle = None
+            self.get_loop()._current_handle = None
         cdef double seconds = wl_monotonic() - start
-        if seconds >= self.loop.slow_callback_duration:
+        if seconds >= self.get_loop().slow_callback_duration:
             stepped = getattr(getattr(culprit, "_callback", None), "__self__", None)
             culprit = stepped if isinstance(stepped, asyncio.Task) else culprit
             logger.warning("Executing %s took %.3f seconds", repr(culprit), seconds)
@@ -245,8 +192,47 @@ cdef class LoopHost(TaskHost):
             if turned and not self.scheduler.has_task():
                 return False
 
-    cdef int close(self) except -1:
+    cdef int follow_fork(self) except -1:
+        """In a forked child, swap the epoll table and the bell, which the parent has too."""
+        self.reactor.poller.close()
+        cdef Poller poller = new_poller()
+        self.timers.poller = poller
+        self.scheduler.replace_bell(poller.bell, poller)
+        self.reactor.replace_poller(poller)
+        self.door = RLock()
+        self.jobs_out = 0
+        self.children = []
+        self.forks = fork_count()
+        return 0
+
+    cdef bint close(self) except -1:
+        """False if it is running, and so cannot be closed."""
+        with cython.critical_section(self):
+            if self.scheduler.is_running:
+                return False
+            self.closed = True
+            _freed_after_the_lock, _so_is_this = self.workers, self.finalizer
+            self.workers = self.finalizer = None
         self.abandon_tasks()
         self.scheduler.close()
         self.timers.close()
-        return self.reactor.close()
+        self.reactor.close()
+        return True
+
+
+cdef class Finalizer:
+    """Closes a host that has become garbage, before the collector frees what C code points at.
+
+    Another finalizer may have started the loop on a thread. An object is finalized only once, so
+    a new `Finalizer` then waits for the next time.
+    """
+
+    def __del__(self):
+        if self.host is not None and not self.host.closed and not self.host.close():
+            self.host.finalizer = finalizer_for(self.host)
+
+
+cdef Finalizer finalizer_for(LoopHost host):
+    cdef Finalizer finalizer = Finalizer.__new__(Finalizer)
+    finalizer.host = host
+    return finalizer

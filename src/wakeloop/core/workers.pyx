@@ -11,12 +11,12 @@ cimport cython
 from wakeloop.core.capi cimport FREE_THREADED
 from wakeloop.core.csrc cimport wl_entry, wl_home, wl_home_release
 from wakeloop.core.host cimport let_python_run
-from wakeloop.core.loop cimport LoopCore
 from wakeloop.core.poller cimport Poller, new_poller
 from wakeloop.core.reactor cimport LONGEST_FREE_THREADED_WAIT, new_reactor
 from wakeloop.core.scheduler cimport fork_count
 from wakeloop.core.task_host cimport TaskHost
 from wakeloop.core.timers cimport new_timers
+from wakeloop.core.turn cimport LoopHost
 
 
 cdef extern from "workers/pool.h" nogil:
@@ -66,7 +66,6 @@ cdef class PoolHost(TaskHost):
         self.worker = wl_pool_worker(pool, index)
         self.home = wl_worker_home(self.worker)
         self.of_loop = of_loop
-        self.loop = of_loop.loop
         self.scheduler = of_loop.scheduler
         self.forks = of_loop.forks
         self.on_worker = True
@@ -75,6 +74,9 @@ cdef class PoolHost(TaskHost):
     def __dealloc__(self):
         if self.home:
             wl_home_release(self.home)
+
+    cdef object get_loop(self):
+        return self.of_loop
 
     cdef TaskHost loop_host(self):
         return self.of_loop
@@ -132,23 +134,23 @@ cdef class Pool(PoolHost):
 
     cdef tuple workers
 
-    def __cinit__(self, LoopCore loop not None, size_t count):
+    def __cinit__(self, LoopHost loop not None, size_t count):
         cdef Poller poller = new_poller()
         cdef Worker worker
         cdef size_t index
-        if not count or loop._host.workers is not None:
+        if not count or loop.workers is not None:
             raise ValueError("a loop has at most one pool, of at least one worker")
         self.workers = tuple([Worker() for _ in range(count)])
-        self.timers = new_timers(poller, loop._host.scheduler)
-        self.reactor = new_reactor(poller, loop._host.scheduler)
+        self.timers = new_timers(poller, loop.scheduler)
+        self.reactor = new_reactor(poller, loop.scheduler)
         cdef wl_pool* pool = wl_pool_new(count, poller.bell)
         if not pool:
             raise MemoryError
-        self.join_pool(pool, count, loop._host)
+        self.join_pool(pool, count, loop)
         for index, worker in enumerate(self.workers):
-            worker.join_pool(pool, index, loop._host)
+            worker.join_pool(pool, index, loop)
             worker.timers, worker.reactor = self.timers, self.reactor
-        loop._host.workers = self
+        loop.workers = self
 
     def __del__(self):
         if self.pool:

@@ -10,7 +10,8 @@ from libc.string cimport memcpy
 
 from wakeloop.core.poll cimport NotReady
 from wakeloop.core.reactor cimport READ, WRITE, Watch
-from wakeloop.core.socket_calls cimport LARGEST_READ, read_space, receive, send, would_block
+from wakeloop.core.read_buffer cimport read_buffer
+from wakeloop.core.socket_calls cimport LARGEST_READ, receive, send, would_block
 from wakeloop.net.socket cimport Operation, Socket
 
 from asyncio import IncompleteReadError
@@ -124,7 +125,7 @@ cdef class Read(Operation):
         return outcome
 
     cdef object read_from(self, Stream stream):
-        cdef char* buffer = read_space
+        cdef char* buffer = read_buffer()
         cdef Py_ssize_t count
         while len(stream.unread) < (self.size if self.exact else min(self.size, 1)):
             # Skip a call that would almost surely fail. If it would not, the reactor will say so.

@@ -265,10 +265,10 @@ cdef object stock_task_stepped_by(callback):
 cdef void context_switched() noexcept:
     """A stock task that starts eagerly goes through no queue, but it does enter its context."""
     cdef Host host = current_host()
-    if host is None or host.on_worker or running_loop() is not host.loop:
+    if host is None or host.on_worker or running_loop() is not host.get_loop():
         return
     cdef list starting = eager_tasks.get(thread_number())
-    task = current_task(host.loop)
+    task = current_task(host.get_loop())
     if starting and task is not starting[-1] and not starting[-1].get_coro().cr_running:
         note_end_of_step(starting.pop())
         if not starting:

@@ -1,0 +1,211 @@
+/* The flusher. One lock guards all of this file's state, and no push is made under it. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "flusher.h"
+
+#ifdef __linux__
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef WL_TICK_MICROSECONDS
+#define WL_TICK_MICROSECONDS 200
+#endif
+
+enum { IDLE_SECONDS = 1 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static wl_cork corks = {.next = &corks, .previous = &corks}; /* The head of a ring. */
+static atomic_int listed;
+static int pushing;
+static bool has_new_writes; /* Since the last tick. */
+
+static enum { ABSENT, TICKING, PARKED, ENDED } state;
+static pthread_t thread;
+static pid_t thread_id;
+static pthread_cond_t unparked;
+static int forks_waiting;
+static atomic_bool cannot_start;
+
+/* Pushing. */
+
+/* Clearing TCP_CORK pushes even if it was clear. If the program has set it, it will push. */
+static void push(int fd) {
+    int corked = 1;
+    socklen_t size = sizeof corked;
+    getsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, &size);
+    if (!corked) setsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, size);
+}
+
+static void unlist_and_push(wl_cork *cork) {
+    int fd = cork->fd;
+    cork->previous->next = cork->next;
+    cork->next->previous = cork->previous;
+    atomic_store_explicit(&cork->is_listed, false, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&listed, 1, memory_order_relaxed);
+    cork->pushers++, pushing++;
+    pthread_mutex_unlock(&lock);
+    push(fd);
+    pthread_mutex_lock(&lock);
+    cork->pushers--, pushing--;
+}
+
+/* Only as many as are listed now, so that a busy writer cannot keep the caller here. */
+static void push_listed(void) {
+    for (int left = listed; left > 0 && listed; left--) unlist_and_push(corks.next);
+}
+
+/* For waits that last as long as one push. */
+static void let_others_run(void) {
+    pthread_mutex_unlock(&lock);
+    sched_yield();
+    pthread_mutex_lock(&lock);
+}
+
+/* The thread. */
+
+/* Wait for a write, and say whether one came. Ticking on spares a busy loop the cost of a signal. */
+static bool await_write(void) {
+    struct timespec limit;
+    clock_gettime(CLOCK_MONOTONIC, &limit);
+    limit.tv_sec += IDLE_SECONDS;
+    state = PARKED;
+    while (!has_new_writes && !forks_waiting)
+        if (pthread_cond_timedwait(&unparked, &lock, &limit)) break;
+    state = TICKING;
+    return has_new_writes;
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "wakeloop-flush");
+    pthread_mutex_lock(&lock);
+    thread_id = (pid_t)syscall(SYS_gettid);
+    while (await_write()) {
+        pthread_mutex_unlock(&lock);
+        nanosleep(&(struct timespec){.tv_nsec = WL_TICK_MICROSECONDS * 1000}, NULL);
+        pthread_mutex_lock(&lock);
+        has_new_writes = false;
+        push_listed();
+    }
+    state = ENDED;
+    pthread_mutex_unlock(&lock);
+    return unused;
+}
+
+/* Python warns of a fork beside any thread, and the kernel counts one briefly after its join. */
+static void join(void) {
+    pthread_join(thread, NULL);
+    state = ABSENT;
+    for (int looks = 0; looks < 1000 && syscall(SYS_tgkill, getpid(), thread_id, 0) == 0; looks++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+}
+
+/* The lock is held across the fork, with no thread and an empty list. */
+static void before_fork(void) {
+    pthread_mutex_lock(&lock);
+    forks_waiting++;
+    pthread_cond_signal(&unparked);
+    while (state == TICKING || state == PARKED || pushing) let_others_run();
+    if (state == ENDED) join();
+}
+
+static void after_fork_in_parent(void) {
+    forks_waiting--;
+    pthread_mutex_unlock(&lock);
+}
+
+static void after_fork_in_child(void) {
+    forks_waiting = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void set_up(void) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&unparked, &attributes);
+    pthread_condattr_destroy(&attributes);
+    cannot_start = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0;
+}
+
+/* Whether the thread is running, or could be started. It inherits a mask that blocks all signals. */
+static bool start(void) {
+    if (forks_waiting) return false;
+    if (state == ENDED) join();
+    if (state != ABSENT) return true;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, run, NULL) == 0) state = TICKING;
+    else cannot_start = true;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return state == TICKING;
+}
+
+/* What writers call. */
+
+int wl_cork_flag(wl_cork *cork, int fd) {
+    if (atomic_load_explicit(&cork->is_listed, memory_order_relaxed)) return MSG_MORE;
+    if (atomic_load_explicit(&cannot_start, memory_order_relaxed)) return 0;
+    /* A process that dies with input unread resets the connection, which drops corked bytes. */
+    int unread = 1;
+    ioctl(fd, FIONREAD, &unread);
+    return unread ? 0 : MSG_MORE;
+}
+
+void wl_cork_list(wl_cork *cork, int fd) {
+    pthread_mutex_lock(&lock);
+    bool is_running = start();
+    if (is_running && !cork->is_listed) {
+        cork->fd = fd;
+        cork->next = &corks;
+        cork->previous = corks.previous;
+        corks.previous->next = cork;
+        corks.previous = cork;
+        cork->was_listed = true;
+        atomic_store_explicit(&cork->is_listed, true, memory_order_relaxed);
+        atomic_fetch_add_explicit(&listed, 1, memory_order_relaxed);
+        if (!has_new_writes && state == PARKED) pthread_cond_signal(&unparked);
+        has_new_writes = true;
+    }
+    pthread_mutex_unlock(&lock);
+    if (!is_running) push(fd);
+}
+
+void wl_cork_release(wl_cork *cork) {
+    if (!cork->was_listed) return;
+    cork->was_listed = false;
+    pthread_mutex_lock(&lock);
+    if (cork->is_listed) unlist_and_push(cork);
+    while (cork->pushers) let_others_run();
+    pthread_mutex_unlock(&lock);
+}
+
+bool wl_flusher_has_work(void) {
+    return atomic_load_explicit(&listed, memory_order_relaxed) != 0;
+}
+
+void wl_flusher_push_all(void) {
+    pthread_mutex_lock(&lock);
+    push_listed();
+    pthread_mutex_unlock(&lock);
+}
+
+#else
+
+int wl_cork_flag(wl_cork *cork, int fd) { return 0; }
+void wl_cork_list(wl_cork *cork, int fd) {}
+void wl_cork_release(wl_cork *cork) {}
+bool wl_flusher_has_work(void) { return false; }
+void wl_flusher_push_all(void) {}
+
+#endif

@@ -1,0 +1,1 @@
+cdef char* read_buffer() except NULL

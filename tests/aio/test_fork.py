@@ -1,0 +1,96 @@
+"""A loop that was stopped at a fork works in the child, and shares nothing with the parent's."""
+
+import textwrap
+
+from support import run_script
+
+
+def run_forking(before, child, parent):
+    before, parent = textwrap.dedent(before), textwrap.dedent(parent)
+    child = textwrap.indent(textwrap.dedent(child), "    ")
+    return run_script(
+        "import asyncio, os, signal, socket, threading, wakeloop\n"
+        f"loop = wakeloop.new_event_loop()\nrun = loop.run_until_complete\n{before}\n"
+        f"if not os.fork():\n{child}\n    os._exit(0)\n"
+        f"assert os.wait()[1] == 0\n{parent}\nloop.close()",
+        "-u",
+    )
+
+
+def test_each_side_watches_its_own_descriptors(reactor):
+    before = """
+        near, far = socket.socketpair()
+        readable = loop.create_future()
+        loop.add_reader(near, lambda: readable.done() or readable.set_result(near.recv(9)))
+    """
+    child = """
+        far.send(b"child")
+        print(run(readable))
+        loop.remove_reader(near)
+        loop.close()
+    """
+    parent = """
+        far.send(b"parent")
+        print(run(readable))
+    """
+    assert run_forking(before, child, parent) == "b'child'\nb'parent'\n"
+
+
+def test_a_server_made_before_the_fork_serves_in_the_child(reactor):
+    before = """
+        async def greet(reader, writer):
+            writer.write(b"hello")
+            writer.close()
+
+        async def ask():
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            print(await reader.read())
+            writer.close()
+
+        server = run(asyncio.start_server(greet, "127.0.0.1", 0))
+    """
+    assert run_forking(before, "run(ask())", "run(ask())") == "b'hello'\n" * 2
+
+
+def test_the_thread_pool_and_the_bell_work_in_the_child(reactor):
+    job = "print(run(asyncio.to_thread(abs, -1)))"
+    assert run_forking(job, job, job) == "1\n" * 3
+
+
+def test_a_signal_to_the_child_does_not_reach_the_parents_handler(reactor):
+    before = """
+        seen = asyncio.Queue()
+        for number in signal.SIGUSR1, signal.SIGUSR2:
+            loop.add_signal_handler(number, seen.put_nowait, number.name)
+    """
+    child = """
+        signal.raise_signal(signal.SIGUSR1)
+        print(run(seen.get()))
+        signal.raise_signal(signal.SIGUSR1)
+    """
+    parent = """
+        signal.raise_signal(signal.SIGUSR2)
+        print(run(seen.get()))
+    """
+    assert run_forking(before, child, parent) == "SIGUSR1\nSIGUSR2\n"
+
+
+def test_a_loop_that_was_running_is_refused_in_the_child():
+    before = """
+        started = threading.Event()
+        loop.call_soon(started.set)
+        thread = threading.Thread(target=loop.run_forever)
+        thread.start()
+        started.wait()
+    """
+    child = """
+        try:
+            loop.call_soon(print)
+        except RuntimeError as error:
+            print("make a new one" in str(error), wakeloop.run(asyncio.sleep(0, 1)))
+    """
+    parent = """
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+    """
+    assert run_forking(before, child, parent) == "True 1\n"
