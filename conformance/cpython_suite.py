@@ -3,8 +3,7 @@
 import asyncio
 import importlib
 
-import pytest
-from left_out import LEFT_OUT
+from loop_witness import OUR_TYPE, note
 from scripted_loop import ScriptedLoop
 from test.test_asyncio import (
     test_events,
@@ -19,21 +18,10 @@ from test.test_asyncio import (
 import wakeloop
 from wakeloop.core.promise import Promise
 
-# Whatever asks asyncio for a new loop gets ours.
-asyncio.unix_events._UnixDefaultEventLoopPolicy._loop_factory = staticmethod(
-    wakeloop.new_event_loop
-)
-
-
-@pytest.fixture(autouse=True)
-def leave_out(request):
-    if reason := LEFT_OUT.get(f"{request.cls.__name__}.{request.node.name}"):
-        pytest.skip(reason)
-
 
 class OnOurLoop(utils.TestCase):
     def create_event_loop(self):
-        return wakeloop.new_event_loop()
+        return asyncio.new_event_loop()  # The guard has switched this.
 
     def new_test_loop(self, gen=None):
         loop = ScriptedLoop(gen)
@@ -63,12 +51,26 @@ class Sendfile(test_sendfile.SendfileTestsBase, OnOurLoop):
     create_event_loop = OnOurLoop.create_event_loop
 
 
-# Our own types.
+# Our own types. Many of these tests never run a loop, so they tell the guard what they made.
+
+
+def noted(future):
+    if issubclass(type(future), (wakeloop.Task, Promise)):
+        note(OUR_TYPE)
+    return future
 
 
 class Tasks(test_tasks.BaseTaskTests, OnOurLoop):
     Task, Future = wakeloop.Task, Promise
     all_tasks = staticmethod(asyncio.all_tasks)
+    current_task = staticmethod(asyncio.current_task)
+
+    # Not through super(): a test of source tracebacks counts the frames.
+    def new_task(self, loop, coro, name="TestTask", context=None, **options):
+        return noted(self.Task(coro, loop=loop, name=name, context=context, **options))
+
+    def new_future(self, loop):
+        return noted(self.Future(loop=loop))
 
 
 class Futures(test_futures.BaseFutureTests, OnOurLoop):
@@ -80,10 +82,13 @@ class Futures(test_futures.BaseFutureTests, OnOurLoop):
         if self._testMethodName.startswith(("test_future_repr", "test_future_exception_never")):
             self.cls = type("Future", (Promise,), {})
 
+    def _new_future(self, *args, **options):
+        return noted(self.cls(*args, **options))
+
 
 class Callbacks(test_futures.BaseFutureDoneCallbackTests, OnOurLoop):
     def _new_future(self):
-        return Promise(loop=self.loop)
+        return noted(Promise(loop=self.loop))
 
 
 # What is built on the loop. These make theirs with asyncio.new_event_loop().
