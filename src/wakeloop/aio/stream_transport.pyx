@@ -33,10 +33,7 @@ cdef object logger = logging.getLogger("asyncio")
 
 cdef int require_bytes(data) except -1:
     if not isinstance(data, (bytes, bytearray, memoryview)):
-        raise TypeError(
-            "data argument must be a bytes, bytearray, or memoryview object, "
-            f"not {type(data).__name__!r}"
-        )
+        raise TypeError(f"data argument must be a bytes-like object, not {type(data).__name__!r}")
     return 0
 
 
