@@ -46,8 +46,9 @@ sanitize: build $(VENV)/.has-test
 proofs:
 	csrc/proofs/run
 
+# Other projects' suites: all six, or those named in SUITES.
 conformance: build
-	conformance/run $(BIN)/python
+	conformance/run $(BIN)/python $(SUITES)
 
 packaging:
 	.ci/packaging $(PYTHON)

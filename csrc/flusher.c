@@ -17,11 +17,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef WL_TICK_MICROSECONDS
-#define WL_TICK_MICROSECONDS 200
-#endif
-
-enum { IDLE_SECONDS = 1 };
+enum {
+    TICK_MICROSECONDS = 100,
+    ONE_CORE_TICK_MICROSECONDS = 1000, /* There each tick interrupts the loop. */
+    EMPTY_TICKS_BEFORE_PARKING = 30,   /* Unparking costs the loop more than these cost here. */
+    IDLE_SECONDS = 1,
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static wl_cork corks = {.next = &corks, .previous = &corks}; /* The head of a ring. */
@@ -73,7 +74,7 @@ static void let_others_run(void) {
 
 /* The thread. */
 
-/* Wait for a write, and say whether one came. Ticking on spares a busy loop the cost of a signal. */
+/* Wait for a write, and say whether one came. */
 static bool await_write(void) {
     struct timespec limit;
     clock_gettime(CLOCK_MONOTONIC, &limit);
@@ -85,17 +86,26 @@ static bool await_write(void) {
     return has_new_writes;
 }
 
+static void tick_while_busy(void) {
+    cpu_set_t cores;
+    bool has_one_core = !sched_getaffinity(0, sizeof cores, &cores) && CPU_COUNT(&cores) == 1;
+    long microseconds = has_one_core ? ONE_CORE_TICK_MICROSECONDS : TICK_MICROSECONDS;
+    for (int empty = 0; empty < EMPTY_TICKS_BEFORE_PARKING && !forks_waiting;) {
+        pthread_mutex_unlock(&lock);
+        nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
+        pthread_mutex_lock(&lock);
+        empty = has_new_writes ? 0 : empty + 1;
+        has_new_writes = false;
+        push_listed();
+    }
+}
+
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "wakeloop-flush");
     pthread_mutex_lock(&lock);
     thread_id = (pid_t)syscall(SYS_gettid);
-    while (await_write()) {
-        pthread_mutex_unlock(&lock);
-        nanosleep(&(struct timespec){.tv_nsec = WL_TICK_MICROSECONDS * 1000}, NULL);
-        pthread_mutex_lock(&lock);
-        has_new_writes = false;
-        push_listed();
-    }
+    while (!forks_waiting && await_write()) tick_while_busy();
+    push_listed();
     state = ENDED;
     pthread_mutex_unlock(&lock);
     return unused;

@@ -63,19 +63,24 @@ async def test_a_corked_write_leaves_while_the_loop_is_blocked(our_loop, method,
 
 @pytest.mark.parametrize("method", ["write", "writelines"])
 async def test_a_corked_tls_write_leaves_while_the_loop_is_blocked(our_loop, contexts, method):
+    def serve():
+        pair[0].settimeout(30)
+        peer = contexts[1].wrap_socket(pair[0], server_side=True)
+        peer.sendall(b"after the session tickets")
+        return peer
+
     pair = list(tcp_pair())
-    (transport, client), (_, server) = await asyncio.gather(
+    (transport, client), peer = await asyncio.gather(
         our_loop.create_connection(
-            Recorder, sock=pair.pop(0), ssl=contexts[0], server_hostname="localhost"
+            Recorder, sock=pair.pop(), ssl=contexts[0], server_hostname="localhost"
         ),
-        our_loop.connect_accepted_socket(Recorder, pair[0], ssl=contexts[1]),
+        asyncio.to_thread(serve),
     )
-    server.transport.write(b"after the session tickets")
-    await client.until(lambda: client.data)
-    assert leaves_while_blocked(transport, pair[0], method)
-    transport.close()
-    await asyncio.gather(client.lost, server.lost)
-    assert set(server.data) == set(b"x")
+    with peer:
+        await client.until(lambda: client.data)
+        assert leaves_while_blocked(transport, peer, method)
+        assert peer.recv(1) == b"x"
+    await client.lost
 
 
 async def test_a_loop_with_nothing_else_to_do_sends_at_once(our_loop):
@@ -143,33 +148,21 @@ async def test_a_programs_socket_options_stay_as_it_set_them(our_loop, corked, n
         assert is_set(sock, socket.TCP_NODELAY) == no_delay
 
 
-def test_a_virtual_timeout_does_not_overtake_a_corked_write():
+async def test_a_peer_in_this_process_gets_each_write_at_once(our_loop):
+    pair = list(tcp_pair())
+    sender, protocol = await our_loop.create_connection(Recorder, sock=pair.pop())
+    _, receiver = await our_loop.create_connection(Recorder, sock=pair.pop())
+    assert never_corks(sender)
+    sender.close()
+    await asyncio.gather(protocol.lost, receiver.lost)
+
+
+def test_nothing_is_corked_under_a_virtual_clock():
     async def main():
-        loop, pair = asyncio.get_running_loop(), list(tcp_pair())
-        sender, _ = await loop.create_connection(Recorder, sock=pair.pop())
-        _, receiver = await loop.create_connection(Recorder, sock=pair.pop())
-        count = cork(sender)
-        async with asyncio.timeout(1):
-            await receiver.until(lambda: len(receiver.data) == count)
-        sender.close()
-        await receiver.lost
+        async with connection() as (transport, _):
+            return never_corks(transport)
 
-    for _ in range(20):
-        wl.run(main(), clock="virtual")
-
-
-def test_a_loop_that_stops_pushes(our_loop):
-    async def write():
-        cork(transport)
-        our_loop.stop()
-
-    transport, protocol, far = our_loop.run_until_complete(connect())
-    with far:
-        our_loop.create_task(write())
-        our_loop.run_forever()
-        assert not unsent(transport)
-        transport.close()
-        our_loop.run_until_complete(protocol.lost)
+    assert wl.run(main(), clock="virtual")
 
 
 async def test_there_is_one_flusher_which_blocks_signals_and_ends_when_idle(our_loop):

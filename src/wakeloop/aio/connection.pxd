@@ -19,14 +19,13 @@ cdef class Connection:
     cdef dict extra  # Made, and filled, as it is asked for.
     cdef Backlog backlog  # None while nothing waits to be sent.
     cdef object context  # Where the loop calls the protocol, whoever set that off.
-    cdef Cork cork
+    cdef Cork cork  # None if its writes are never corked.
     cdef object drained  # A future for the backlog's end. Set for as long as a sendfile lasts.
     cdef object attributes
     cdef object __weakref__
     cdef unsigned lost  # Once nothing more can be sent: one, plus the writes dropped since.
     cdef bint is_open  # Whether the socket is still ours to close.
     cdef bint closing
-    cdef bint may_cork
     cdef bint has_view  # A `SocketView` refers to the socket object.
 
     cdef void take_descriptor(self, int fd, tuple kind, const Address* peer) noexcept
@@ -34,6 +33,7 @@ cdef class Connection:
     cdef int open(self, LoopHost host, object server, object context) except -1
     cdef bint socket_is_shared(self) noexcept
     cdef object socket_object(self)
+    cdef void uncork(self, bint for_good) noexcept
     cdef int close_socket(self) except -1
     cdef object info(self, object name, object default)
     cdef int descriptor(self) noexcept

@@ -13,7 +13,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 from posix.unistd cimport close
 
 from wakeloop.aio.backlog cimport Backlog
-from wakeloop.aio.flusher cimport enable_corking, push_now
+from wakeloop.aio.flusher cimport cork_for
 from wakeloop.aio.raw_socket cimport (
     Address,
     address_to_python,
@@ -59,7 +59,6 @@ cdef class Connection:
         self.closing = self.lost = True  # Until it is opened.
 
     def __dealloc__(self):
-        push_now(&self.cork)
         if self.bare_fd >= 0:
             close(self.bare_fd)
 
@@ -86,7 +85,7 @@ cdef class Connection:
         self.watch = host.reactor.watch(self.descriptor())
         self.context = PyContext_CopyCurrent() if context is None else context
         if is_internet(&self.local) and send_without_delay(self.watch.fd):
-            self.may_cork = enable_corking(host)
+            self.cork = cork_for(host, &self.local, &self.peer)
         if server is not None:
             server._attach(self) if SERVER_KNOWS_CLIENTS else server._attach()
         self.server = server
@@ -129,8 +128,7 @@ cdef class Connection:
 
     cdef int close_socket(self) except -1:
         cdef int fd = self.bare_fd
-        self.may_cork = False
-        push_now(&self.cork)
+        self.uncork(True)
         if fd >= 0:
             self.bare_fd = -1
             with nogil:  # With SO_LINGER set, this waits.
@@ -178,9 +176,14 @@ cdef class Connection:
 
     @cython.critical_section
     def _uncork(self, bint for_good):
-        """Take the socket from the flusher, because the program is about to use it."""
-        self.may_cork &= not for_good
-        push_now(&self.cork)
+        self.uncork(for_good)
+
+    cdef void uncork(self, bint for_good) noexcept:
+        """Take the socket from the flusher, because it is about to be closed or used elsewhere."""
+        if self.cork is not None:
+            self.cork.push_now()
+        if for_good:
+            self.cork = None
 
     # Ending.
 
@@ -229,7 +232,7 @@ cdef class Connection:
         self.when_ready(WRITE, None)
         # The program may close the socket before we do.
         self.watch.disown(self)
-        push_now(&self.cork)
+        self.uncork(False)
         call_soon(self.host, self._call_connection_lost, (error,), self.context)
         return 0
 
@@ -325,7 +328,7 @@ cdef class Connection:
     @property
     def _sock(self):
         with cython.critical_section(self):
-            push_now(&self.cork)
+            self.uncork(False)
             return self.socket_object() if self.is_open else None
 
     @property

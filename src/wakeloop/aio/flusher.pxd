@@ -1,12 +1,24 @@
+cimport cython
+
+from wakeloop.aio.raw_socket cimport Address
 from wakeloop.core.turn cimport LoopHost
 
 
 cdef extern from "flusher.h":
-    ctypedef struct Cork "wl_cork":
+    ctypedef struct wl_cork:
         pass
 
 
-cdef bint enable_corking(LoopHost host) except -1
-cdef int cork_flag(LoopHost host, Cork* cork, int fd, Py_ssize_t size) noexcept
-cdef void push_soon(Cork* cork, int fd) noexcept
-cdef void push_now(Cork* cork) noexcept
+@cython.final
+cdef class Cork:
+    cdef wl_cork listing
+    cdef void* host
+    cdef object own_end  # These two are None unless the peer is on this machine.
+    cdef object other_end
+
+    cdef int flag(self, int fd, Py_ssize_t size) except -1
+    cdef void push_soon(self, int fd) noexcept
+    cdef void push_now(self) noexcept
+
+
+cdef Cork cork_for(LoopHost host, const Address* local, const Address* peer)

@@ -1,1 +1,4 @@
-# Only other Cython modules use this one, through flusher.pxd.
+from typing import final
+
+@final
+class Cork: ...

@@ -7,6 +7,7 @@ they are transmitted, so a loop that runs out of I/O pushes them itself.
 
 cimport cython
 
+from wakeloop.aio.raw_socket cimport Address, port_of, same_host
 from wakeloop.core.scheduler cimport this_thread
 from wakeloop.core.turn cimport IdleWork, LoopHost
 
@@ -15,9 +16,9 @@ import sys
 
 
 cdef extern from "flusher.h" nogil:
-    int wl_cork_flag(Cork* cork, int fd)
-    void wl_cork_list(Cork* cork, int fd)
-    void wl_cork_release(Cork* cork)
+    int wl_cork_flag(wl_cork* cork, int fd)
+    void wl_cork_list(wl_cork* cork, int fd)
+    void wl_cork_release(wl_cork* cork)
     bint wl_flusher_has_work()
     void wl_flusher_push_all()
 
@@ -39,26 +40,48 @@ cdef class PushCorked(IdleWork):
 
 cdef PushCorked PUSH_CORKED = PushCorked()
 cdef bint is_enabled = sys.platform == "linux" and os.environ.get("WAKELOOP_FLUSHER") != "0"
+# The two ports of each connection in this process whose peer is on this machine.
+cdef set local_ends = set()
 
 
-cdef bint enable_corking(LoopHost host) except -1:
-    """Prepare a loop for corked writes, and say whether there may be any."""
-    if is_enabled:
-        host.idle_work = PUSH_CORKED
-    return is_enabled
+@cython.final
+@cython.no_gc
+cdef class Cork:
+    """Decides which of one connection's writes are corked. Dropping it pushes them."""
+
+    def __dealloc__(self):
+        self.push_now()
+        if local_ends is not None:
+            local_ends.discard(self.own_end)
+
+    cdef int flag(self, int fd, Py_ssize_t size) except -1:
+        """`MSG_MORE` if this write is to be corked, and else 0. `push_soon` must follow it."""
+        if size > LARGEST_CORKED_WRITE or this_thread().host != self.host:
+            return 0
+        # A peer in this process needs no waking, and expects the bytes in its very next turn.
+        if self.other_end is not None and self.other_end in local_ends:
+            return 0
+        if not (<LoopHost>self.host).scheduler.has_entries() and not wl_flusher_has_work():
+            return 0
+        return wl_cork_flag(&self.listing, fd)
+
+    cdef void push_soon(self, int fd) noexcept:
+        wl_cork_list(&self.listing, fd)
+
+    cdef void push_now(self) noexcept:
+        """Push, and keep the flusher off the socket until its next corked write."""
+        wl_cork_release(&self.listing)
 
 
-cdef int cork_flag(LoopHost host, Cork* cork, int fd, Py_ssize_t size) noexcept:
-    """`MSG_MORE` if this write is to be corked, and else 0. `push_soon` must follow its send."""
-    if size > LARGEST_CORKED_WRITE or this_thread().host != <void*>host:
-        return 0
-    return wl_cork_flag(cork, fd) if host.scheduler.has_entries() else 0
-
-
-cdef void push_soon(Cork* cork, int fd) noexcept:
-    wl_cork_list(cork, fd)
-
-
-cdef void push_now(Cork* cork) noexcept:
-    """Push, and keep the flusher off the socket until its next corked write."""
-    wl_cork_release(cork)
+cdef Cork cork_for(LoopHost host, const Address* local, const Address* peer):
+    """For a TCP connection, which must keep `host` alive. None if its writes are never corked."""
+    if not is_enabled or host.timers.is_virtual:  # That clock would outrun the flusher.
+        return None
+    cdef Cork cork = Cork.__new__(Cork)
+    cork.host = <void*>host
+    host.idle_work = PUSH_CORKED
+    if same_host(local, peer):
+        cork.own_end = port_of(local) << 16 | port_of(peer)
+        cork.other_end = port_of(peer) << 16 | port_of(local)
+        local_ends.add(cork.own_end)
+    return cork

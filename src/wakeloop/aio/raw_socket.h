@@ -28,6 +28,16 @@ static inline int wl_same_address(const wl_address *one, const wl_address *other
            memcmp(&one->v6, &other->v6, one->size) == 0;
 }
 
+/* These two are for Internet addresses of one family. */
+static inline int wl_same_host(const wl_address *one, const wl_address *other) {
+    if (one->any.sa_family == AF_INET) return one->v4.sin_addr.s_addr == other->v4.sin_addr.s_addr;
+    return IN6_ARE_ADDR_EQUAL(&one->v6.sin6_addr, &other->v6.sin6_addr);
+}
+
+static inline unsigned wl_port_of(const wl_address *address) {
+    return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
+}
+
 /* The tuple that the socket module would give, or None if it is not an Internet address. */
 static inline PyObject *wl_address_to_python(const wl_address *address) {
     char host[INET6_ADDRSTRLEN];

@@ -7,6 +7,8 @@ cdef extern from "raw_socket.h":
     void find_peer_address "wl_peer_address" (int fd, Address* address)
     bint is_internet "wl_is_internet" (const Address* address)
     bint same_address "wl_same_address" (const Address* one, const Address* other)
+    bint same_host "wl_same_host" (const Address* one, const Address* other)
+    unsigned port_of "wl_port_of" (const Address* address)
     object address_to_python "wl_address_to_python" (const Address* address)
     bint address_from_python "wl_address_from_python" (object value, int family, Address* address)
     int descriptor_in "wl_descriptor_in" (object sock)

@@ -12,7 +12,7 @@ cdef class StreamTransport(Receiver):
     cdef readonly bint _eof
 
     cdef int start(self, LoopHost host, object protocol, object server, object context) except -1
-    cdef int send_flags(self, Py_ssize_t size) noexcept
+    cdef int send_flags(self, Py_ssize_t size) except -1
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1
     cdef int queue(self, object pieces, Py_ssize_t sent, object error) except -1

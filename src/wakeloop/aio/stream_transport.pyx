@@ -9,7 +9,6 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
 from wakeloop.aio.backlog cimport Backlog, as_piece, send_piece, send_pieces, size_of
-from wakeloop.aio.flusher cimport cork_flag, push_now, push_soon
 from wakeloop.aio.raw_socket cimport Address, accept_connection, descriptor_of_plain, last_os_error
 from wakeloop.aio.receiver cimport Receiver
 from wakeloop.core.capi cimport take_error, try_method
@@ -83,7 +82,7 @@ cdef class StreamTransport(Receiver):
             flags = self.send_flags(size)
             sent = send_piece(self.descriptor(), data, flags)
         if flags and sent > 0:
-            push_soon(&self.cork, self.descriptor())
+            self.cork.push_soon(self.descriptor())
         if sent != size:
             self.queue((data,), sent, None if sent >= 0 else last_os_error())
 
@@ -108,14 +107,14 @@ cdef class StreamTransport(Receiver):
             flags = self.send_flags(size)
             sent = send_pieces(self.descriptor(), pieces, 0, flags)
         if flags and sent > 0:
-            push_soon(&self.cork, self.descriptor())
+            self.cork.push_soon(self.descriptor())
         if sent != size:
             self.queue(pieces, sent, None if sent >= 0 else last_os_error())
 
-    cdef int send_flags(self, Py_ssize_t size) noexcept:
-        if not self.may_cork or self.closing or self.socket_is_shared():
+    cdef int send_flags(self, Py_ssize_t size) except -1:
+        if self.cork is None or self.closing or self.socket_is_shared():
             return 0
-        return cork_flag(self.host, &self.cork, self.descriptor(), size)
+        return self.cork.flag(self.descriptor(), size)
 
     cdef int check_writable(self, str method) except -1:
         if self._eof:
@@ -227,7 +226,7 @@ cdef class StreamTransport(Receiver):
     def _lend(self, drained):
         """Refuse writes until `_take_back`, and set `drained` once the earlier ones are sent."""
         self.check_writable("sendfile")
-        push_now(&self.cork)
+        self.uncork(False)
         self.drained = drained
         if self.backlog is None:
             self.tell_sendfile(None)
