@@ -43,7 +43,7 @@ shutil.copy2("csrc/wakeloop.h", "src/wakeloop/native/include")
 every_module = Extension(
     "*",
     ["src/wakeloop/**/*.pyx"],
-    include_dirs=["csrc", "src/wakeloop/core"],
+    include_dirs=["csrc", "src/wakeloop/ffi"],
     depends=glob("csrc/*.h") + glob("src/wakeloop/**/*.h", recursive=True),
     extra_compile_args=["-std=gnu11", "-fvisibility=hidden", "-fno-plt", "-g1"],
 )

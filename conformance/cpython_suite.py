@@ -16,7 +16,7 @@ from test.test_asyncio import (
 )
 
 import wakeloop
-from wakeloop.core.promise import Promise
+from wakeloop.aio.future import Promise
 
 
 class OnOurLoop(utils.TestCase):

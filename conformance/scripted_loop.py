@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Callable, Generator
 from typing import Any
 
-from wakeloop.aio import EventLoop
+from wakeloop.event_loop import EventLoop
 
 Script = Generator[float | None, float, None]
 

@@ -15,13 +15,13 @@
 #include <stdlib.h>
 
 #include "bell.h"
-#include "home.h"
+#include "scheduler.h"
 
 #define WL_ASLEEP ((wl_entry *)1)
 #define WL_CLOSED ((wl_entry *)2)
 
 typedef struct wl_queue {
-    wl_home home;
+    wl_scheduler scheduler;
     wl_list local;
     wl_entry *batch_end; /* The last entry of this turn, until it is popped. */
     atomic_uintptr_t runner;
@@ -126,21 +126,21 @@ static inline void wl_queue_replace_bell(wl_queue *queue, int bell) {
     queue->rings_owed = atomic_load(&queue->rings_made);
 }
 
-static inline bool wl_queue_submit(wl_home *home, wl_entry *entry) {
-    return wl_queue_push((wl_queue *)home, entry);
+static inline bool wl_queue_schedule(wl_scheduler *scheduler, wl_entry *entry) {
+    return wl_queue_push((wl_queue *)scheduler, entry);
 }
 
-static inline void wl_queue_destroy(wl_home *home) {
-    free(home);
+static inline void wl_queue_destroy(wl_scheduler *scheduler) {
+    free(scheduler);
 }
 
-/* The caller has the first hold on `home`. */
+/* The caller has the first hold on `scheduler`. */
 static inline wl_queue *wl_queue_new(int bell) {
     wl_queue *queue = calloc(1, sizeof *queue);
     if (!queue) return NULL;
-    queue->home.submit = wl_queue_submit;
-    queue->home.destroy = wl_queue_destroy;
-    atomic_init(&queue->home.holds, 1);
+    queue->scheduler.schedule = wl_queue_schedule;
+    queue->scheduler.destroy = wl_queue_destroy;
+    atomic_init(&queue->scheduler.refs, 1);
     queue->bell = bell;
     return queue;
 }

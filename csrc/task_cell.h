@@ -9,14 +9,14 @@
 
 #include <stdlib.h>
 
-#include "home.h"
+#include "scheduler.h"
 #include "task_state.h"
 #include "wakeloop.h"
 
 typedef struct wl_cell {
     wl_entry entry;
     wl_state state;
-    wl_home *home;
+    wl_scheduler *scheduler;
 } wl_cell;
 
 /* The vtable of every task's waker, whose `data` is the cell. */
@@ -30,16 +30,16 @@ void wl_cell_observe(wl_cell_observer observer);
 /* Carry out what a transition asked for. */
 static inline void wl_cell_act(wl_cell *cell, wl_action action) {
     if (action == WL_SUBMIT) {
-        if (cell->home->submit(cell->home, &cell->entry)) return;
+        if (cell->scheduler->schedule(cell->scheduler, &cell->entry)) return;
         action = wl_state_discard(&cell->state);
     }
     if (action == WL_FREE) {
-        wl_home_release(cell->home);
+        wl_scheduler_release(cell->scheduler);
         free(cell);
     }
 }
 
-/* Cells of one home that are kept for its next tasks, which spares each a malloc, a free and two
+/* Cells of one scheduler that are kept for its next tasks, which spares each a malloc, a free and two
  * atomic operations. Its owner must keep two threads from using it at once. */
 typedef struct wl_spare_cells {
     wl_entry *newest;
@@ -59,15 +59,15 @@ static inline void wl_cell_free_spares(wl_spare_cells *spares) {
 }
 
 /* `state` is WL_SCHEDULED for a task that will be submitted, or WL_RUNNING for an eager one. */
-static inline wl_cell *wl_cell_new(wl_home *home, wl_spare_cells *spares,
+static inline wl_cell *wl_cell_new(wl_scheduler *scheduler, wl_spare_cells *spares,
                                    const wl_entry_kind *kind, void *task, uint64_t state) {
     wl_cell *cell;
     if (spares->count) {
         cell = wl_cell_take_spare(spares);
     } else {
         if (!(cell = malloc(sizeof *cell))) return NULL;
-        cell->home = home;
-        wl_home_hold(home);
+        cell->scheduler = scheduler;
+        wl_scheduler_retain(scheduler);
     }
     cell->entry = (wl_entry){.kind = kind, .owner = task};
     atomic_init(&cell->state, state);
@@ -82,8 +82,8 @@ static inline bool wl_cell_start(wl_cell *cell) {
 }
 
 /* False for a lost wake. After true the cell is no longer the caller's. */
-static inline bool wl_cell_park(wl_cell *cell, bool watched) {
-    wl_action action = wl_state_park(&cell->state, watched);
+static inline bool wl_cell_park(wl_cell *cell, bool needs_waker) {
+    wl_action action = wl_state_park(&cell->state, needs_waker);
     wl_cell_act(cell, action);
     return action != WL_LOST;
 }

@@ -30,7 +30,7 @@ enum {
     WL_SCHEDULED = 1 << 0, /* In a ready queue, or on its way to one. Excludes RUNNING. */
     WL_RUNNING = 1 << 1,   /* Being polled. */
     WL_NOTIFIED = 1 << 2,  /* Woken while RUNNING: it has earned another poll. */
-    WL_WATCHED = 1 << 3,   /* Idle, and only a waker can end that: the last must not vanish. */
+    WL_NEEDS_WAKER = 1 << 3,   /* Idle, and only a waker can end that: the last must not vanish. */
     WL_DONE = 1 << 4,      /* Never to be polled again. Wakes do nothing. */
     WL_ONE_WAKER = 1 << 5,
 };
@@ -52,7 +52,7 @@ static inline uint64_t wl_wakers(uint64_t word) {
 static inline uint64_t wl_woken(uint64_t word) {
     if (word & WL_DONE) return word;
     if (word & WL_RUNNING) return word | WL_NOTIFIED;
-    return (word | WL_SCHEDULED) & ~(uint64_t)WL_WATCHED;
+    return (word | WL_SCHEDULED) & ~(uint64_t)WL_NEEDS_WAKER;
 }
 
 /* Rules 1 and 3. */
@@ -92,12 +92,12 @@ static inline wl_action wl_state_wake(wl_state *state) {
     return wl_consequence(seen, next);
 }
 
-/* Dropping a watched task's last waker wakes it, so that it can find out. */
+/* Dropping the last waker of a task that needs one wakes it, so that it can find out. */
 static inline wl_action wl_state_drop(wl_state *state) {
     uint64_t seen = wl_state_peek(state), next;
     do {
         next = seen - WL_ONE_WAKER;
-        if ((next & WL_WATCHED) && !wl_wakers(next)) next = wl_woken(next);
+        if ((next & WL_NEEDS_WAKER) && !wl_wakers(next)) next = wl_woken(next);
     } while (!wl_state_swap(state, &seen, next));
     return wl_consequence(seen, next);
 }
@@ -112,14 +112,14 @@ static inline wl_action wl_state_start(wl_state *state) {
     return next & WL_RUNNING ? WL_POLL : wl_consequence(seen, next);
 }
 
-/* The poll answered PENDING. `watched` says that nothing but a waker can wake the task. */
-static inline wl_action wl_state_park(wl_state *state, bool watched) {
+/* The poll answered PENDING. `needs_waker` says that nothing but a waker can wake the task. */
+static inline wl_action wl_state_park(wl_state *state, bool needs_waker) {
     uint64_t seen = wl_state_peek(state), next;
     do {
         next = seen & ~(uint64_t)(WL_RUNNING | WL_NOTIFIED);
         if (seen & WL_NOTIFIED) next |= WL_SCHEDULED;
-        else if (watched && !wl_wakers(seen)) return WL_LOST;
-        else if (watched) next |= WL_WATCHED;
+        else if (needs_waker && !wl_wakers(seen)) return WL_LOST;
+        else if (needs_waker) next |= WL_NEEDS_WAKER;
     } while (!wl_state_swap(state, &seen, next));
     return wl_consequence(seen, next);
 }
@@ -127,7 +127,7 @@ static inline wl_action wl_state_park(wl_state *state, bool watched) {
 /* The task has its result, or a closing executor gives it up. */
 static inline wl_action wl_state_finish(wl_state *state) {
     uint64_t seen = wl_state_peek(state), next;
-    do next = (seen | WL_DONE) & ~(uint64_t)(WL_RUNNING | WL_NOTIFIED | WL_WATCHED);
+    do next = (seen | WL_DONE) & ~(uint64_t)(WL_RUNNING | WL_NOTIFIED | WL_NEEDS_WAKER);
     while (!wl_state_swap(state, &seen, next));
     return wl_consequence(seen, next);
 }

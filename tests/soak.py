@@ -14,7 +14,7 @@ import threading
 import time
 
 import wakeloop as wl
-from wakeloop.core.task_host import live_task_cells
+from wakeloop.aio.task_host import live_task_cells
 
 HOST = "127.0.0.1"
 # What each may gain after the warm-up. Allocators settle slowly, and the thread pool fills lazily.

@@ -13,12 +13,12 @@ LAYERS = [
     {"cli"},
     {"trace"},
     {"__init__"},
-    {"runtime"},
-    {"shutdown"},
-    {"workers"},
-    {"aio"},
+    {"executor"},
     {"time", "combinators", "blocking", "sync", "net", "native"},
-    {"core"},
+    {"event_loop"},
+    {"transports"},
+    {"aio", "runtime", "core"},
+    {"ffi"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
@@ -48,7 +48,7 @@ def read_imports():
 
 def test_the_scan_finds_both_imports_and_cimports():
     graph = read_imports()
-    assert {"core.future", "core.asyncio_private"} <= graph["core.task"]
+    assert {"core.future", "aio.private"} <= graph["aio.task"]
     assert "net" in graph["__init__"]
 
 

@@ -126,9 +126,9 @@ static void run_generation(bool closes_early) {
     atomic_store(&unfinished, TASKS);
     atomic_store(&wakers_may_leave, false);
     for (task *one = tasks; one < tasks + TASKS; one++) {
-        wl_home *home = (one - tasks) % 3 ? wl_worker_home(wl_pool_worker(pool, WORKERS))
-                                          : &queue->home;
-        *one = (task){.cell = wl_cell_new(home, &no_spares, &TASK, one, WL_SCHEDULED)};
+        wl_scheduler *scheduler = (one - tasks) % 3 ? wl_worker_scheduler(wl_pool_worker(pool, WORKERS))
+                                          : &queue->scheduler;
+        *one = (task){.cell = wl_cell_new(scheduler, &no_spares, &TASK, one, WL_SCHEDULED)};
         wl_cell_act(one->cell, WL_SUBMIT);
     }
     for (size_t i = 0; i < WORKERS; i++)
@@ -148,8 +148,8 @@ static void run_generation(bool closes_early) {
     wl_queue_silence(queue);
     for (wl_entry *entry; (entry = wl_list_pop(&queue->local));) entry->kind->discard(entry);
     for (int end = 0; end < 2; end++) close(queue_bell[end]), close(pool_bell[end]);
-    wl_home_release(&queue->home);
-    for (size_t i = 0; i <= WORKERS; i++) wl_home_release(wl_worker_home(wl_pool_worker(pool, i)));
+    wl_scheduler_release(&queue->scheduler);
+    for (size_t i = 0; i <= WORKERS; i++) wl_scheduler_release(wl_worker_scheduler(wl_pool_worker(pool, i)));
 
     atomic_store(&wakers_may_leave, true);
     for (size_t i = 0; i < WAKERS; i++) pthread_join(wakers[i], NULL);

@@ -24,7 +24,7 @@ enum {
 };
 
 struct wl_worker {
-    _Alignas(CACHE_LINE) wl_home home;
+    _Alignas(CACHE_LINE) wl_scheduler scheduler;
     wl_pool *pool;
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
@@ -43,7 +43,7 @@ struct wl_pool {
     int bell;
     unsigned forks;
     atomic_bool stopping;
-    atomic_size_t homes;
+    atomic_size_t schedulers;
     atomic_size_t idle; /* Sleepers whom nobody has yet undertaken to wake. */
     _Alignas(CACHE_LINE) _Atomic(wl_entry *) inbox; /* A stack, or CLOSED. */
     _Alignas(CACHE_LINE) atomic_bool driving;
@@ -181,8 +181,8 @@ static void append(wl_worker *worker, wl_list entries, size_t count) {
     pthread_mutex_unlock(&worker->lock);
 }
 
-static bool submit(wl_home *home, wl_entry *entry) {
-    wl_pool *pool = ((wl_worker *)home)->pool;
+static bool schedule(wl_scheduler *scheduler, wl_entry *entry) {
+    wl_pool *pool = ((wl_worker *)scheduler)->pool;
     wl_worker *worker = this_worker;
     if (pool->forks != forks) return false;
     if (worker && worker->pool == pool) {
@@ -193,12 +193,12 @@ static bool submit(wl_home *home, wl_entry *entry) {
         return true;
     }
     /* Once pushed, the task may run, finish, and let go of the pool. */
-    wl_home_hold(home);
+    wl_scheduler_retain(scheduler);
     wl_entry *newest = atomic_load_explicit(&pool->inbox, memory_order_relaxed);
     do entry->next = newest;
     while (newest != CLOSED && !atomic_compare_exchange_weak(&pool->inbox, &newest, entry));
     if (newest != CLOSED) wake_one(pool);
-    wl_home_release(home);
+    wl_scheduler_release(scheduler);
     return newest != CLOSED;
 }
 
@@ -275,9 +275,9 @@ bool wl_worker_chores_are_due(wl_worker *worker) {
 
 /* Making and ending a pool. */
 
-static void destroy_home(wl_home *home) {
-    wl_pool *pool = ((wl_worker *)home)->pool;
-    if (atomic_fetch_sub(&pool->homes, 1) == 1) free(pool);
+static void destroy_scheduler(wl_scheduler *scheduler) {
+    wl_pool *pool = ((wl_worker *)scheduler)->pool;
+    if (atomic_fetch_sub(&pool->schedulers, 1) == 1) free(pool);
 }
 
 wl_pool *wl_pool_new(size_t workers, int bell) {
@@ -288,13 +288,13 @@ wl_pool *wl_pool_new(size_t workers, int bell) {
     pool->count = workers;
     pool->bell = bell;
     pool->forks = forks;
-    atomic_init(&pool->homes, workers + 1);
+    atomic_init(&pool->schedulers, workers + 1);
     pthread_mutex_init(&pool->lock, NULL);
     init_wakeup(pool);
     for (wl_worker *worker = pool->workers; worker <= pool->workers + workers; worker++) {
-        worker->home.submit = submit;
-        worker->home.destroy = destroy_home;
-        atomic_init(&worker->home.holds, 1);
+        worker->scheduler.schedule = schedule;
+        worker->scheduler.destroy = destroy_scheduler;
+        atomic_init(&worker->scheduler.refs, 1);
         worker->pool = pool;
         pthread_mutex_init(&worker->lock, NULL);
     }
@@ -305,8 +305,8 @@ wl_worker *wl_pool_worker(wl_pool *pool, size_t index) {
     return &pool->workers[index];
 }
 
-wl_home *wl_worker_home(wl_worker *worker) {
-    return &worker->home;
+wl_scheduler *wl_worker_scheduler(wl_worker *worker) {
+    return &worker->scheduler;
 }
 
 void wl_worker_enter(wl_worker *worker) {

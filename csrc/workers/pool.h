@@ -12,7 +12,7 @@
 #ifndef WL_POOL_H
 #define WL_POOL_H
 
-#include "home.h"
+#include "scheduler.h"
 
 typedef struct wl_pool wl_pool;
 typedef struct wl_worker wl_worker;
@@ -20,10 +20,10 @@ typedef struct wl_worker wl_worker;
 /* Ringing `bell` must end the driver's wait in the poller. NULL when out of memory. */
 wl_pool *wl_pool_new(size_t workers, int bell);
 
-/* An index equal to the number of workers gives the home of tasks spawned from outside. The caller
- * has one hold on each of these homes, and the pool is freed with the last. */
+/* An index equal to the number of workers gives the scheduler of tasks spawned from outside. The caller
+ * has one hold on each of these schedulers, and the pool is freed with the last. */
 wl_worker *wl_pool_worker(wl_pool *pool, size_t index);
-wl_home *wl_worker_home(wl_worker *worker);
+wl_scheduler *wl_worker_scheduler(wl_worker *worker);
 
 void wl_pool_stop(wl_pool *pool);
 bool wl_pool_is_stopping(wl_pool *pool);

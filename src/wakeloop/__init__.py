@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from wakeloop import net
-from wakeloop.aio import new_event_loop
+from wakeloop.event_loop import new_event_loop
 from wakeloop.blocking import spawn_blocking
 from wakeloop.combinators.join import join
 from wakeloop.combinators.select import select
@@ -13,12 +13,12 @@ from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
 from wakeloop.core.future import Future, LostWakeError
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.sleep import now, sleep, sleep_until
-from wakeloop.core.spawn import spawn, spawn_local
-from wakeloop.core.task import Task
+from wakeloop.runtime.sleep import now, sleep, sleep_until
+from wakeloop.aio.spawn import spawn, spawn_local
+from wakeloop.aio.task import Task
 from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
 from wakeloop.native import get_include
-from wakeloop.runtime import Executor, run
+from wakeloop.executor import Executor, run
 from wakeloop.sync.channel import (
     ChannelClosed,
     ChannelEmpty,

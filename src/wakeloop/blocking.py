@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 from wakeloop.core.future import Future
-from wakeloop.core.host import require_executor
+from wakeloop.runtime.runtime import require_executor
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.spawn import spawn
-from wakeloop.core.task import Task
+from wakeloop.aio.spawn import spawn
+from wakeloop.aio.task import Task
 from wakeloop.core.waker import AtomicWaker, Context
 
 T = TypeVar("T")

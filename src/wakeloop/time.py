@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from wakeloop.combinators.branch import Branch
 from wakeloop.combinators.combinator import Combinator, cancel_children
-from wakeloop.core.awaitables import discard
+from wakeloop.core.errors import discard
 from wakeloop.core.future import Future
-from wakeloop.core.host import require_executor
+from wakeloop.runtime.runtime import require_executor
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.sleep import now, sleep, sleep_until, to_seconds
+from wakeloop.runtime.sleep import now, sleep, sleep_until, to_seconds
 from wakeloop.core.waker import Context
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from sockets import HOST, tcp_pair, turns
 from support import run_script
 
 import wakeloop as wl
-from wakeloop.aio import EventLoop
+from wakeloop.event_loop import EventLoop
 
 # Callbacks and timers.
 

@@ -395,8 +395,8 @@ async def test_a_transport_is_an_asyncio_transport_and_takes_attributes(loop):
 
 def test_a_transport_that_was_never_opened_does_not_crash():
     output = run_script("""
-        from wakeloop.aio.stream_transport import StreamTransport
-        from wakeloop.aio.tls import TlsProtocol
+        from wakeloop.transports.stream_transport import StreamTransport
+        from wakeloop.transports.tls import TlsProtocol
 
         for cls in StreamTransport, TlsProtocol:
             for name in dir(cls):

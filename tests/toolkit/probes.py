@@ -6,8 +6,8 @@ import contextlib
 from support import settle
 
 import wakeloop as wl
-from wakeloop.core.awaitables import wait_for
-from wakeloop.core.host import executor_is_running
+from wakeloop.core.errors import wait_for
+from wakeloop.runtime.runtime import executor_is_running
 
 NOBODY = wl.Context(wl.Waker.noop())
 

@@ -1,5 +1,1 @@
-"""The executor as an asyncio event loop."""
-
-from wakeloop.aio.loop import EventLoop, new_event_loop
-
-__all__ = ["EventLoop", "new_event_loop"]
+"""asyncio's types, built on the executor: handles, futures, tasks and the loop's hot methods."""

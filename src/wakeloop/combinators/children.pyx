@@ -7,8 +7,8 @@ notices one that has lost its last waker.
 
 cimport cython
 
-from wakeloop.core.capi cimport Py_EnterRecursiveCall, Py_LeaveRecursiveCall
-from wakeloop.core.csrc cimport wl_waker, wl_waker_wake_by_ref
+from wakeloop.ffi.capi cimport Py_EnterRecursiveCall, Py_LeaveRecursiveCall
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_wake_by_ref
 from wakeloop.core.future cimport (
     FAILED,
     READY,
@@ -19,7 +19,7 @@ from wakeloop.core.future cimport (
     awaiter_for,
     thread_budget,
 )
-from wakeloop.core.poll cimport NotReady
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context
 
 
@@ -213,14 +213,14 @@ cdef class Children:
             if child.has_left:  # Its own poll removed it.
                 wl_child_finish(cell)
                 return False
-            if value is NotReady and child.poll_again:
+            if value is RawPending and child.poll_again:
                 child.poll_again = False
                 wl_waker_wake_by_ref(&waker)
             child.cell = cell
-            if value is NotReady and wl_child_park(cell):
+            if value is RawPending and wl_child_park(cell):
                 return False
         self.remove(child)
-        if value is NotReady or error is not None:
+        if value is RawPending or error is not None:
             child.error = give_up_on(child.future, error)
         else:
             child.value = value
@@ -230,7 +230,7 @@ cdef class Children:
 cdef object advance_nested(Future future, const wl_waker* waker):
     Py_EnterRecursiveCall(" while polling nested futures")
     try:
-        return future.advance(waker, None)
+        return future.raw_poll(waker, None)
     finally:
         Py_LeaveRecursiveCall()
 

@@ -9,10 +9,10 @@ from wakeloop.combinators.children import Child, Children
 from wakeloop.combinators.in_place import InPlace
 from wakeloop.combinators.supervisor import close_future, pass_cancellation, report
 from wakeloop.combinators.tasks import ChildTask, GivenTask
-from wakeloop.core.asyncio_private import running_loop
-from wakeloop.core.awaitables import discard, require_awaitable
+from wakeloop.aio.private import running_loop
+from wakeloop.core.errors import discard, require_awaitable
 from wakeloop.core.future import Future
-from wakeloop.core.host import executor_is_running
+from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.core.poll import Poll
 from wakeloop.core.waker import Context
 

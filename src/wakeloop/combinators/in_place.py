@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from wakeloop.combinators.branch import Branch
 from wakeloop.combinators.children import Children
 from wakeloop.combinators.supervisor import awaited_future, pass_cancellation, spawn_here
-from wakeloop.core.awaitables import discard, needs_the_loop, wait_for
+from wakeloop.core.errors import discard, needs_the_loop, wait_for
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
-from wakeloop.core.host import executor_is_running
+from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import Context
 

@@ -4,7 +4,7 @@ from typing import Any, TypeVar, final
 from typing_extensions import disjoint_base
 
 from wakeloop.core.future import Future
-from wakeloop.core.task import Task
+from wakeloop.aio.task import Task
 
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)

@@ -7,20 +7,20 @@ that a child had taken. Then the value arrives, and the cancellation is put off 
 
 cimport cython
 
-from wakeloop.core.csrc cimport wl_entry, wl_waker, wl_waker_wake_by_ref
+from wakeloop.ffi.csrc cimport wl_entry, wl_waker, wl_waker_wake_by_ref
 from wakeloop.core.future cimport Awaiter, Future, poll_for_python
-from wakeloop.core.host cimport Host, current_host, require_host
-from wakeloop.core.poll cimport NotReady, from_poll
-from wakeloop.core.scheduler cimport task_vtable
-from wakeloop.core.spawn cimport spawn_on
-from wakeloop.core.task_host cimport TaskHost
+from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
+from wakeloop.core.poll cimport RawPending, from_poll
+from wakeloop.runtime.ready_queue cimport task_vtable
+from wakeloop.aio.spawn cimport spawn_on
+from wakeloop.aio.task_host cimport TaskHost
 from wakeloop.core.waker cimport Context, Waker, context_for
 
 import asyncio
 import logging
 from asyncio import CancelledError
 
-from wakeloop.core.asyncio_private import running_loop
+from wakeloop.aio.private import running_loop
 
 
 cdef class Supervisor(Future):
@@ -44,9 +44,9 @@ cdef class Supervisor(Future):
 
     def close(self):
         """Give up at once: close the futures that it holds, and cancel its tasks."""
-        self.give_up()
+        self.raw_close()
 
-    cdef object advance(self, const wl_waker* waker, Context cx):
+    cdef object raw_poll(self, const wl_waker* waker, Context cx):
         if cx is None:
             cx = context_for(waker)
         request = self.begin_poll(cx.waker)
@@ -57,7 +57,7 @@ cdef class Supervisor(Future):
         except BaseException as error:
             self.finish(waker, isinstance(error, CancelledError))
             raise
-        if outcome is NotReady:
+        if outcome is RawPending:
             self.polling = False
         else:
             self.finish(waker, False)
@@ -77,12 +77,12 @@ cdef class Supervisor(Future):
 
     cdef int finish(self, const wl_waker* waker, bint cancelled) except -1:
         self.polling = False
-        self.give_up()
+        self.raw_close()
         if self.accepted is not None and not cancelled:
             cancel_at_next_await(waker, self.accepted[0])
         return 0
 
-    cdef int give_up(self) except -1:
+    cdef int raw_close(self) except -1:
         # A loop and not a recursion, since a nest that was never polled may be of any depth.
         cdef list futures = self.let_go()
         while futures:
@@ -171,15 +171,15 @@ def pass_cancellation(Future future not None, message):
 def close_future(Future future not None):
     """Give up on a future. If that fails it is reported, since a result may be on its way out."""
     try:
-        future.give_up()
+        future.raw_close()
     except Exception as error:
         report(f"{type(future).__qualname__}.close() failed", error)
 
 
 def report(str message, error=None):
     """Tell the loop's exception handler of something that no `await` will see."""
-    cdef Host host = current_host()
-    loop = running_loop() if host is None else host.get_loop()
+    cdef Runtime runtime = current_runtime()
+    loop = running_loop() if runtime is None else runtime.get_loop()
     if loop is None:
         logging.getLogger("asyncio").error("%s", message, exc_info=error)
     elif error is None:
@@ -195,4 +195,4 @@ def awaited_future(yielded):
 
 def spawn_here(awaitable):
     """Start a task of this thread's kind: a local one on the loop, a worker's on a worker."""
-    return spawn_on(<TaskHost>require_host("a child task"), awaitable, None, "spawn")
+    return spawn_on(<TaskHost>require_runtime("a child task"), awaitable, None, "spawn")

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from wakeloop.combinators.branch import Branch
 from wakeloop.combinators.supervisor import spawn_here
-from wakeloop.core.asyncio_private import running_loop
-from wakeloop.core.awaitables import discard, needs_the_loop, wait_for
+from wakeloop.aio.private import running_loop
+from wakeloop.core.errors import discard, needs_the_loop, wait_for
 from wakeloop.core.future import Future
-from wakeloop.core.host import executor_is_running
-from wakeloop.core.join import Join
+from wakeloop.runtime.runtime import executor_is_running
+from wakeloop.aio.join import Join
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.promise import Promise
+from wakeloop.aio.future import Promise
 from wakeloop.core.waker import AtomicWaker, Context
 
 T = TypeVar("T")

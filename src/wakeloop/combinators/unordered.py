@@ -16,7 +16,7 @@ from wakeloop.combinators.combinator import (
     was_interrupted,
 )
 from wakeloop.combinators.supervisor import close_future
-from wakeloop.core.awaitables import discard
+from wakeloop.core.errors import discard
 from wakeloop.core.basics import poll_fn
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready

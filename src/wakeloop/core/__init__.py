@@ -1,1 +1,1 @@
-"""The hot loop, in Cython. docs/architecture.md has a line on each module."""
+"""The poll model: wakers, polls and futures. It needs no executor."""

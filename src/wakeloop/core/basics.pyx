@@ -4,30 +4,30 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
-from wakeloop.core.capi cimport FREE_THREADED
-from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.ffi.capi cimport FREE_THREADED
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
 from wakeloop.core.future cimport (
     Budget,
-    NativeFuture,
+    BuiltinFuture,
     awaiter_for,
     install_throw,
     thread_budget,
 )
-from wakeloop.core.poll cimport NotReady, from_poll
+from wakeloop.core.poll cimport RawPending, from_poll
 from wakeloop.core.waker cimport Context, Waker, adopt_waker, context_for
 
 
 @cython.final
 @cython.trashcan(True)
-cdef class ReadyFuture(NativeFuture):
+cdef class ReadyFuture(BuiltinFuture):
     cdef object value
 
-    cdef object shortcut(self):
+    cdef object do_poll_now(self):
         value, self.value = self.value, None
         return value
 
-    cdef object step(self, const wl_waker* waker, Context cx):
-        return self.shortcut()
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        return self.do_poll_now()
 
     def __repr__(self):
         return "ready()"
@@ -41,14 +41,14 @@ def ready(value):
 
 
 @cython.final
-cdef class PendingFuture(NativeFuture):
+cdef class PendingFuture(BuiltinFuture):
     cdef Waker waker  # Never woken. Keeping it shows that the wait is meant.
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         self.waker = adopt_waker(wl_waker_clone(waker))
-        return NotReady
+        return RawPending
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         self.waker = None
         return 0
 
@@ -62,15 +62,15 @@ def pending():
 
 
 @cython.final
-cdef class YieldNow(NativeFuture):
+cdef class YieldNow(BuiltinFuture):
     cdef bint yielded
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         if self.yielded:
             return None
         self.yielded = True
         wl_waker_wake_by_ref(waker)
-        return NotReady
+        return RawPending
 
     def __await__(self):
         # Every driver takes a bare `yield` to mean just this, and it needs no awaiter.
@@ -124,10 +124,10 @@ def yield_now():
 
 @cython.final
 @cython.trashcan(True)
-cdef class PollFn(NativeFuture):
+cdef class PollFn(BuiltinFuture):
     cdef object function
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         function = self.function
         return from_poll(function(context_for(waker) if cx is None else cx), function)
 

@@ -2,7 +2,7 @@ import enum
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar, final, overload
 
-from wakeloop.core.future import Future, NativeFuture
+from wakeloop.core.future import Future, BuiltinFuture
 
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
@@ -13,7 +13,7 @@ class CoroutineState(enum.Enum):
     DONE = 3
 
 @final
-class CoroutineFuture(NativeFuture[_T_co]):
+class CoroutineFuture(BuiltinFuture[_T_co]):
     @property
     def state(self) -> CoroutineState: ...
     @property

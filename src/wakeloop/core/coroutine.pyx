@@ -3,7 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from wakeloop.core.capi cimport (
+from wakeloop.ffi.capi cimport (
     PYGEN_ERROR,
     PYGEN_RETURN,
     Py_EnterRecursiveCall,
@@ -15,17 +15,17 @@ from wakeloop.core.capi cimport (
     take_error,
     throw_into,
 )
-from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
-from wakeloop.core.future cimport Awaiter, Budget, Future, NativeFuture, awaiter_for, thread_budget
-from wakeloop.core.host cimport Host, current_host
-from wakeloop.core.poll cimport NotReady
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.core.future cimport Awaiter, Budget, Future, BuiltinFuture, awaiter_for, thread_budget
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 
 import asyncio
 import enum
 
-from wakeloop.core.awaitables import needs_the_loop, require_awaitable, wait_for
-from wakeloop.core.frames import places_of
+from wakeloop.core.errors import needs_the_loop, require_awaitable, wait_for
+from wakeloop.ffi.frames import places_of
 
 
 class CoroutineState(enum.Enum):
@@ -48,7 +48,7 @@ cdef object as_coroutine(awaitable, str caller):
 
 @cython.final
 @cython.trashcan(True)
-cdef class CoroutineFuture(NativeFuture):
+cdef class CoroutineFuture(BuiltinFuture):
     """A coroutine that is run by polling. `into_future` makes one."""
 
     cdef object coroutine
@@ -84,7 +84,7 @@ cdef class CoroutineFuture(NativeFuture):
         future = self.waiting_on
         return (<Future>future).culprit() if isinstance(future, Future) else repr(self)
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         Py_EnterRecursiveCall(" while polling nested futures")
         self.started = True
         try:
@@ -101,16 +101,16 @@ cdef class CoroutineFuture(NativeFuture):
             if type(stop) is Awaiter:
                 if budget.enforced and budget.left <= 0:
                     wl_waker_wake_by_ref(waker)
-                    return NotReady
+                    return RawPending
                 if not (<Awaiter>stop).poll(waker, cx):
-                    return NotReady
+                    return RawPending
                 budget.left -= budget.enforced
             elif isinstance(stop, BaseException):
                 error = stop
             elif stop is not None:
                 self.waker = adopt_waker(wl_waker_clone(waker))
                 if not stop.done():
-                    return NotReady
+                    return RawPending
             self.stopped_at = self.waker = stop = None
 
             if error is None:
@@ -125,7 +125,7 @@ cdef class CoroutineFuture(NativeFuture):
                 return yielded
             if yielded is None:  # asyncio.sleep(0)
                 wl_waker_wake_by_ref(waker)
-                return NotReady
+                return RawPending
             self.stopped_at = self.stop_at(yielded)
 
     cdef object stop_at(self, yielded):
@@ -137,8 +137,8 @@ cdef class CoroutineFuture(NativeFuture):
                 f"{self!r} yielded {yielded!r}, which belongs to neither wakeloop nor asyncio"
             )
         yielded._asyncio_future_blocking = False
-        cdef Host host = current_host()
-        if host is not None and host.on_worker:
+        cdef Runtime runtime = current_runtime()
+        if runtime is not None and runtime.on_worker:
             return needs_the_loop(repr(self), yielded)
         yielded.add_done_callback(self._asyncio_future_done)
         return yielded
@@ -149,7 +149,7 @@ cdef class CoroutineFuture(NativeFuture):
         if waker is not None:
             waker.wake_by_ref()
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         stop, self.stopped_at, self.waker = self.stopped_at, None, None
         if type(stop) is not Awaiter and asyncio.isfuture(stop):
             stop.remove_done_callback(self._asyncio_future_done)

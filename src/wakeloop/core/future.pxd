@@ -1,9 +1,9 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from wakeloop.core.capi cimport PYGEN_ERROR, PySendResult
-from wakeloop.core.csrc cimport wl_waker
-from wakeloop.core.stock_bridge cimport StockBridge
+from wakeloop.ffi.capi cimport PYGEN_ERROR, PySendResult
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.core.asyncio_bridge cimport AsyncioBridge
 from wakeloop.core.waker cimport Context
 
 
@@ -25,22 +25,22 @@ cdef Budget* thread_budget() noexcept nogil
 
 cdef class Future:
     # `waker` is borrowed for the call. `cx` is the Context that holds it, or None if there is none.
-    cdef object advance(self, const wl_waker* waker, Context cx)
-    cdef object try_now(self)
-    cdef int give_up(self) except -1
+    cdef object raw_poll(self, const wl_waker* waker, Context cx)
+    cdef object raw_poll_now(self)
+    cdef int raw_close(self) except -1
     cdef object cancels_through(self)
     cdef str culprit(self)
 
 
-cdef class NativeFuture(Future):
+cdef class BuiltinFuture(Future):
     cdef bint finished
     # A poll can run any code or wait for a lock, and its critical section lapses at either.
     cdef unsigned char polling
     cdef unsigned char closed_while_polling
 
-    cdef object step(self, const wl_waker* waker, Context cx)
-    cdef object shortcut(self)
-    cdef int release(self) except -1
+    cdef object do_poll(self, const wl_waker* waker, Context cx)
+    cdef object do_poll_now(self)
+    cdef int do_close(self) except -1
 
 
 cdef enum Stage:
@@ -55,7 +55,7 @@ cdef enum Stage:
 cdef class Awaiter:
     cdef readonly Future future
     cdef object outcome
-    cdef StockBridge bridge
+    cdef AsyncioBridge bridge
     cdef Stage stage
     cdef public bint _asyncio_future_blocking
 

@@ -10,7 +10,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 from cpython.version cimport PY_VERSION_HEX
 
-from wakeloop.core.capi cimport (
+from wakeloop.ffi.capi cimport (
     FREE_THREADED,
     METH_FASTCALL,
     PYGEN_ERROR,
@@ -28,9 +28,9 @@ from wakeloop.core.capi cimport (
     steal,
     take_error,
 )
-from wakeloop.core.csrc cimport wl_waker
-from wakeloop.core.poll cimport NotReady, from_poll, to_poll
-from wakeloop.core.stock_bridge cimport StockBridge
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.core.poll cimport RawPending, from_poll, to_poll
+from wakeloop.core.asyncio_bridge cimport AsyncioBridge
 from wakeloop.core.waker cimport Context, context_for, is_hand_made
 
 import warnings
@@ -77,19 +77,19 @@ cdef class Future:
 
     def __getstate__(self):
         # Left to itself, `copy` would refuse a subclass of any class that is written in C.
-        if isinstance(self, NativeFuture):
+        if isinstance(self, BuiltinFuture):
             raise TypeError(f"{self!r} cannot be copied or pickled: make a new one")
         return object.__getstate__(self)
 
-    cdef object advance(self, const wl_waker* waker, Context cx):
-        """Poll, as C code does it: returns the value, or NotReady."""
+    cdef object raw_poll(self, const wl_waker* waker, Context cx):
+        """Poll, as C code does it: returns the value, or RawPending."""
         return from_poll(self.poll(context_for(waker) if cx is None else cx), self)
 
-    cdef object try_now(self):
-        """The value if it can be had without a waker, or NotReady. It saves `await` a yield."""
-        return NotReady
+    cdef object raw_poll_now(self):
+        """The value if it can be had without a waker, or RawPending. It saves `await` a yield."""
+        return RawPending
 
-    cdef int give_up(self) except -1:
+    cdef int raw_close(self) except -1:
         self.close()
         return 0
 
@@ -102,8 +102,8 @@ cdef class Future:
         return type(self).__qualname__
 
 
-cdef class NativeFuture(Future):
-    """A future written in Cython. A subclass has `step`, and may have `shortcut` and `release`.
+cdef class BuiltinFuture(Future):
+    """A future written in Cython. A subclass has `step`, and may have `do_poll_now` and `release`.
 
     They run in the future's critical section, one at a time, and never after it has finished.
     """
@@ -114,49 +114,49 @@ cdef class NativeFuture(Future):
 
     def close(self):
         """Give up on this future, and let go of what it holds."""
-        self.give_up()
+        self.raw_close()
 
-    cdef object advance(self, const wl_waker* waker, Context cx):
+    cdef object raw_poll(self, const wl_waker* waker, Context cx):
         with cython.critical_section(self):
             if self.finished or self.polling:
                 refuse_poll(self)
             self.polling = True
             try:
-                outcome = self.step(waker, cx)
-                if outcome is not NotReady:
+                outcome = self.do_poll(waker, cx)
+                if outcome is not RawPending:
                     self.finished = True
             finally:
                 end_poll(self)
         return outcome
 
-    cdef object try_now(self):
+    cdef object raw_poll_now(self):
         with cython.critical_section(self):
             if self.finished or self.polling:
-                return NotReady
+                return RawPending
             self.polling = True
             try:
-                outcome = self.shortcut()
-                if outcome is not NotReady:
+                outcome = self.do_poll_now()
+                if outcome is not RawPending:
                     self.finished = True
             finally:
                 end_poll(self)
         return outcome
 
-    cdef int give_up(self) except -1:
+    cdef int raw_close(self) except -1:
         with cython.critical_section(self):
             self.closed_while_polling = self.polling
             if not self.finished and not self.polling:
                 self.finished = True
-                self.release()
+                self.do_close()
         return 0
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         raise NotImplementedError(f"{type(self).__qualname__} must define poll(self, cx)")
 
-    cdef object shortcut(self):
-        return NotReady
+    cdef object do_poll_now(self):
+        return RawPending
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         return 0
 
 
@@ -166,17 +166,17 @@ cdef object poll_for_python(Future future, Context cx):
     # Whoever polls with a waker of their own would never let the task yield and refill.
     budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
     try:
-        return to_poll(future.advance(&cx.waker.raw, cx))
+        return to_poll(future.raw_poll(&cx.waker.raw, cx))
     finally:
         budget.enforced = enforced
 
 
-cdef inline int end_poll(NativeFuture future) except -1:
+cdef inline int end_poll(BuiltinFuture future) except -1:
     future.polling = False
-    return future.give_up() if future.closed_while_polling else 0
+    return future.raw_close() if future.closed_while_polling else 0
 
 
-cdef int refuse_poll(NativeFuture future) except -1:
+cdef int refuse_poll(BuiltinFuture future) except -1:
     if future.finished:
         raise RuntimeError(
             f"{future!r} was polled after it had finished or been closed: "
@@ -191,12 +191,12 @@ ctypedef PyObject* (*AdvanceOrNull)(Future, const wl_waker*, Context) noexcept
 ctypedef PyObject* (*TryNowOrNull)(Future) noexcept
 
 
-cdef object advance(Future future, const wl_waker* waker, Context cx):
-    return future.advance(waker, cx)
+cdef object raw_poll(Future future, const wl_waker* waker, Context cx):
+    return future.raw_poll(waker, cx)
 
 
-cdef object try_now(Future future):
-    return future.try_now()
+cdef object raw_poll_now(Future future):
+    return future.raw_poll_now()
 
 
 @cython.final
@@ -208,12 +208,12 @@ cdef class Awaiter:
         """Poll the future, and say whether the coroutine can now be resumed."""
         if self.stage != WAITING:
             return True
-        cdef PyObject* answer = (<AdvanceOrNull>advance)(self.future, waker, cx)
+        cdef PyObject* answer = (<AdvanceOrNull>raw_poll)(self.future, waker, cx)
         if not answer:
             self.fail(take_error())
             return True
         outcome = steal(answer)
-        if outcome is NotReady:
+        if outcome is RawPending:
             return False
         with cython.critical_section(self):
             self.outcome = outcome
@@ -259,9 +259,9 @@ cdef class Awaiter:
             budget = thread_budget()
             self.stage = WAITING
             if budget.left > 0 and not budget.no_shortcuts:
-                answer = (<TryNowOrNull>try_now)(self.future)
+                answer = (<TryNowOrNull>raw_poll_now)(self.future)
                 outcome = steal(answer) if answer else take_error()
-                if outcome is not NotReady:
+                if outcome is not RawPending:
                     budget.left -= 1
                     if answer:
                         self.stage = SPENT
@@ -288,7 +288,7 @@ cdef class Awaiter:
         return hand_over(outcome, out, PYGEN_RETURN)
 
     cdef int poll_for_stock_task(self) except -1:
-        cdef StockBridge bridge = self.bridge
+        cdef AsyncioBridge bridge = self.bridge
         if bridge is None:
             future = self.future
             raise RuntimeError(
@@ -355,7 +355,7 @@ cdef class Awaiter:
     def add_done_callback(self, callback, *, context=None):
         with cython.critical_section(self):
             if self.bridge is None:
-                self.bridge = StockBridge(get_running_loop())
+                self.bridge = AsyncioBridge(get_running_loop())
             self.bridge.park(callback, self, context)
 
     def result(self):
@@ -386,7 +386,7 @@ cdef inline PySendResult hand_over(value, PyObject** out, PySendResult status) n
 cdef int close_nested(Future future) except -1:
     Py_EnterRecursiveCall(" while closing nested futures")
     try:
-        return future.give_up()
+        return future.raw_close()
     finally:
         Py_LeaveRecursiveCall()
 

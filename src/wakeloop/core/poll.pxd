@@ -8,7 +8,7 @@ cdef class Ready:
 
 # Between C functions a poll answers with the bare value, or with this class for PENDING.
 @cython.final
-cdef class NotReady:
+cdef class RawPending:
     pass
 
 

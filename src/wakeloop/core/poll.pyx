@@ -2,7 +2,7 @@
 
 cimport cython
 
-from wakeloop.core.capi cimport Py_EnterRecursiveCall, Py_LeaveRecursiveCall
+from wakeloop.ffi.capi cimport Py_EnterRecursiveCall, Py_LeaveRecursiveCall
 
 import enum
 import typing
@@ -64,12 +64,12 @@ Poll = typing.Union[Ready[T], Pending]
 
 
 @cython.final
-cdef class NotReady:
+cdef class RawPending:
     pass
 
 
 cdef object to_poll(outcome):
-    return pending if outcome is NotReady else Ready.__new__(Ready, outcome)
+    return pending if outcome is RawPending else Ready.__new__(Ready, outcome)
 
 
 cdef object from_poll(answer, culprit):
@@ -77,7 +77,7 @@ cdef object from_poll(answer, culprit):
     if type(answer) is Ready:
         return (<Ready>answer).value
     if answer is pending:
-        return NotReady
+        return RawPending
     name = getattr(culprit, "__qualname__", None) or f"{type(culprit).__qualname__}.poll"
     hint = "Ready(value) or PENDING"
     if answer is Ready:

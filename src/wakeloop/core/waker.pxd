@@ -1,6 +1,6 @@
 cimport cython
 
-from wakeloop.core.csrc cimport wl_waker, wl_waker_vtable
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_vtable
 
 
 cdef class RawWakerVTable:

@@ -7,8 +7,8 @@ any thread.
 cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
-from wakeloop.core.capi cimport PyErr_WriteUnraisable, python_is_ending, set_error, steal
-from wakeloop.core.csrc cimport (
+from wakeloop.ffi.capi cimport PyErr_WriteUnraisable, python_is_ending, set_error, steal
+from wakeloop.ffi.csrc cimport (
     wl_waker,
     wl_waker_clone,
     wl_waker_drop,
@@ -21,10 +21,10 @@ from wakeloop.core.csrc cimport (
 import atexit
 
 
-cdef extern from "door.h" nogil:
-    bint wl_door_enter()
-    void wl_door_leave()
-    void wl_door_shut()
+cdef extern from "finalization.h" nogil:
+    bint wl_guard_enter()
+    void wl_guard_leave()
+    void wl_guard_close()
 
 
 @cython.final
@@ -98,15 +98,15 @@ cdef enum PythonSlot:
 
 cdef wl_waker call_python_slot(void* data, PythonSlot slot) noexcept nogil:
     cdef wl_waker copy = wl_waker(NULL, &NOOP)
-    if not python_is_ending() and wl_door_enter():
+    if not python_is_ending() and wl_guard_enter():
         with gil:
             copy = call_python_slot_attached(data, slot)
-        wl_door_leave()
+        wl_guard_leave()
     return copy
 
 
 @cython.final
-cdef class Doorkeeper:
+cdef class FinalizationGuard:
     """An exit handler that acts as it is freed: after all the others, which may need wakers."""
 
     cdef bint exiting  # multiprocessing frees a child's handlers without calling them.
@@ -117,10 +117,10 @@ cdef class Doorkeeper:
     def __dealloc__(self):
         if self.exiting:
             with nogil:
-                wl_door_shut()
+                wl_guard_close()
 
 
-atexit.register(Doorkeeper())
+atexit.register(FinalizationGuard())
 
 
 cdef wl_waker call_python_slot_attached(void* data, PythonSlot slot) noexcept:

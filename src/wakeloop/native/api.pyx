@@ -5,7 +5,7 @@ from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_XDECREF
 
-from wakeloop.core.capi cimport (
+from wakeloop.ffi.capi cimport (
     Py_EnterRecursiveCall,
     Py_LeaveRecursiveCall,
     PyErr_WriteUnraisable,
@@ -13,9 +13,9 @@ from wakeloop.core.capi cimport (
     steal,
     take_error,
 )
-from wakeloop.core.csrc cimport wl_waker
-from wakeloop.core.future cimport NativeFuture
-from wakeloop.core.poll cimport NotReady
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context
 
 
@@ -38,13 +38,13 @@ cdef extern from "include/wakeloop_api.h":
         object (*future_new)(void* data, const wl_future_vtable* vtable)
 
 
-cdef class ForeignFuture(NativeFuture):
+cdef class ForeignFuture(BuiltinFuture):
     """A future that another extension module polls. Each name gets a subclass of its own."""
 
     cdef void* data
     cdef const wl_future_vtable* vtable  # NULL once `data` has been dropped.
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         if not self.vtable:
             raise TypeError(f"{self!r} is empty: get one from the module that defines it")
         cdef PyObject* result = NULL
@@ -56,9 +56,9 @@ cdef class ForeignFuture(NativeFuture):
         cdef bint pending = answer == WL_POLL_PENDING and not result and error is None
         if not pending:
             self.finished = True
-            self.release()
+            self.do_close()
         if pending:
-            return NotReady
+            return RawPending
         if answer == WL_POLL_READY and result and error is None:
             return steal(result)
         Py_XDECREF(result)
@@ -70,7 +70,7 @@ cdef class ForeignFuture(NativeFuture):
             "WL_POLL_ERROR with an exception"
         )
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         cdef const wl_future_vtable* vtable = self.vtable
         if vtable:
             self.vtable = NULL
@@ -78,7 +78,7 @@ cdef class ForeignFuture(NativeFuture):
         return 0
 
     def __del__(self):
-        self.give_up()
+        self.raw_close()
 
 
 cdef void drop(void* data, const wl_future_vtable* vtable, culprit) noexcept:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from wakeloop.blocking import spawn_blocking
-from wakeloop.core.host import require_executor
+from wakeloop.runtime.runtime import require_executor
 
 T = TypeVar("T")
 

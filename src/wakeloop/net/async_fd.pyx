@@ -4,9 +4,9 @@ cimport cython
 from libc.errno cimport EBADF
 from libc.limits cimport INT_MAX
 
-from wakeloop.core.host cimport require_host
-from wakeloop.core.poll cimport NotReady, to_poll
-from wakeloop.core.reactor cimport READ, WRITE, Direction, Waiter, Watch, identity_of
+from wakeloop.runtime.runtime cimport require_runtime
+from wakeloop.core.poll cimport RawPending, to_poll
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Waiter, Registration, identity_of
 from wakeloop.core.waker cimport Context, Waker
 
 
@@ -56,8 +56,8 @@ cdef class AsyncFd:
         return to_poll(self.poll(self.writing, WRITE, cx.waker))
 
     cdef object poll(self, Side side, Direction direction, Waker waker):
-        reactor = require_host("AsyncFd").reactor
-        cdef Watch watch
+        reactor = require_runtime("AsyncFd").reactor
+        cdef Registration registration
         with cython.critical_section(self):
             identity = self.identity
             if identity is None or identity_of(self.fd) != identity:
@@ -68,18 +68,18 @@ cdef class AsyncFd:
                     f"{self!r} or its descriptor was closed while in use: "
                     "cancel whatever waits on it first",
                 )
-            watch = reactor.watch(self.fd)
-            if side.waker is not None and side.waiter.watch is watch:
-                if watch.times_ready[<int>direction] != side.times_ready:
+            registration = reactor.register(self.fd)
+            if side.waker is not None and side.waiter.registration is registration:
+                if registration.times_ready[<int>direction] != side.times_ready:
                     side.waker = None
                     return None
                 if side.waker.will_wake(waker):
-                    return NotReady
-            side.times_ready = watch.times_ready[<int>direction]
+                    return RawPending
+            side.times_ready = registration.times_ready[<int>direction]
             side.waker = None
-            side.waiter.wait(watch, direction, &waker.raw)
+            side.waiter.wait(registration, direction, &waker.raw)
             side.waker = waker
-        return NotReady
+        return RawPending
 
     def close(self):
         """Stop watching. Whoever waits gets an OSError. The descriptor stays open."""

@@ -1,20 +1,20 @@
-from wakeloop.core.csrc cimport wl_waker
-from wakeloop.core.future cimport NativeFuture
-from wakeloop.core.reactor cimport Direction, Waiter, Watch
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.runtime.reactor cimport Direction, Waiter, Registration
 
 
 cdef class Socket:
     cdef int fd  # -1 unless it is open.
     cdef object sock
-    cdef Watch latest_watch
-    cdef list watches
+    cdef Registration registration
+    cdef list registrations
 
     cdef int check_open(self) except -1
-    cdef Watch watch_here(self)
-    cdef int disown_watches(self) except -1
+    cdef Registration register_here(self)
+    cdef int deregister(self) except -1
 
 
-cdef class Operation(NativeFuture):
+cdef class Operation(BuiltinFuture):
     cdef Socket socket
     cdef Waiter waiter
     cdef Direction direction

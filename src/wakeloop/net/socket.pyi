@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from wakeloop.core.future import Future, NativeFuture
+from wakeloop.core.future import Future, BuiltinFuture
 
 _T = TypeVar("_T")
 
@@ -27,7 +27,7 @@ class Socket:
     def _when_writable(self, name: str, function: Callable[[socket.socket], _T]) -> Future[_T]: ...
 
 @disjoint_base
-class Operation(NativeFuture[_T]): ...
+class Operation(BuiltinFuture[_T]): ...
 
 @final
 class Call(Operation[_T]): ...

@@ -6,11 +6,11 @@ cancelled has done nothing.
 
 cimport cython
 
-from wakeloop.core.csrc cimport wl_waker
-from wakeloop.core.future cimport NativeFuture
-from wakeloop.core.host cimport current_host, require_host
-from wakeloop.core.poll cimport NotReady
-from wakeloop.core.reactor cimport READ, WRITE, Direction, Reactor, Waiter, Watch
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.runtime.runtime cimport current_runtime, require_runtime
+from wakeloop.core.poll cimport RawPending
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Reactor, Waiter, Registration
 from wakeloop.core.waker cimport Context
 
 import errno
@@ -21,7 +21,7 @@ cdef class Socket:
 
     def __cinit__(self):
         self.fd = -1
-        self.watches = []
+        self.registrations = []
 
     def __init__(self, sock):
         if self.sock is not None:
@@ -32,7 +32,7 @@ cdef class Socket:
 
     def __del__(self):
         # The socket object closes itself, with a ResourceWarning.
-        self.disown_watches()
+        self.deregister()
 
     cdef int check_open(self) except -1:
         if self.sock is None:
@@ -44,32 +44,32 @@ cdef class Socket:
             raise OSError(errno.EBADF, f"this {type(self).__name__} is closed")
         return 0
 
-    cdef Watch watch_here(self):
-        """Its watch in this thread's reactor. A socket may go between executors and workers."""
-        cdef Reactor reactor = require_host("wakeloop.net").reactor
-        cdef Watch watch
+    cdef Registration register_here(self):
+        """Its registration in this thread's reactor. A socket may go between executors and workers."""
+        cdef Reactor reactor = require_runtime("wakeloop.net").reactor
+        cdef Registration registration
         self.check_open()
-        if self.latest_watch is None or self.latest_watch.reactor is not reactor:
-            self.watches = [watch for watch in self.watches if not watch.reactor.closed]
-            watch = reactor.watch(self.fd)
-            if watch not in self.watches:
-                watch.own(self)
-                self.watches.append(watch)
-            self.latest_watch = watch
-        return self.latest_watch
+        if self.registration is None or self.registration.reactor is not reactor:
+            self.registrations = [registration for registration in self.registrations if not registration.reactor.closed]
+            registration = reactor.register(self.fd)
+            if registration not in self.registrations:
+                registration.own(self)
+                self.registrations.append(registration)
+            self.registration = registration
+        return self.registration
 
-    cdef int disown_watches(self) except -1:
-        cdef Watch watch
+    cdef int deregister(self) except -1:
+        cdef Registration registration
         with cython.critical_section(self):
             self.fd = -1
-            watches, self.watches, self.latest_watch = self.watches, [], None
-        for watch in watches:
-            watch.disown(self)
+            registrations, self.registrations, self.registration = self.registrations, [], None
+        for registration in registrations:
+            registration.disown(self)
         return 0
 
     def close(self):
         """Close the socket. Whoever waits on it gets an OSError. Closing twice does nothing."""
-        self.disown_watches()
+        self.deregister()
         if self.sock is not None:
             self.sock.close()
 
@@ -119,33 +119,33 @@ cdef class Socket:
         return f"<{type(self).__name__} {'closed' if self.fd < 0 else f'fd={self.fd}'}>"
 
 
-cdef class Operation(NativeFuture):
+cdef class Operation(BuiltinFuture):
     cdef object attempt(self):
-        """The value, or NotReady if it would block. The socket is open, and locked."""
+        """The value, or RawPending if it would block. The socket is open, and locked."""
         raise NotImplementedError
 
-    cdef object shortcut(self):
-        if current_host() is None:
-            return NotReady
+    cdef object do_poll_now(self):
+        if current_runtime() is None:
+            return RawPending
         with cython.critical_section(self.socket):
             self.socket.check_open()
             return self.attempt()
 
-    cdef object step(self, const wl_waker* waker, Context cx):
-        cdef Watch watch
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        cdef Registration registration
         with cython.critical_section(self.socket):
-            watch = self.socket.watch_here()
+            registration = self.socket.register_here()
             outcome = self.attempt()
-            if outcome is not NotReady:
-                self.release()
+            if outcome is not RawPending:
+                self.do_close()
                 return outcome
             if self.waiter is None:
                 self.waiter = Waiter.__new__(Waiter)
-            self.waiter.wait(watch, self.direction, waker)
+            self.waiter.wait(registration, self.direction, waker)
             self.socket.check_open()  # Waiting for the reactor's lock lets go of the socket's.
-        return NotReady
+        return RawPending
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         return 0 if self.waiter is None else self.waiter.cancel()
 
 
@@ -158,7 +158,7 @@ cdef class Call(Operation):
         try:
             return self.function(self.socket.sock)
         except BlockingIOError:
-            return NotReady
+            return RawPending
 
     def __repr__(self):
         return f"{self.socket!r}.{self.name}()"

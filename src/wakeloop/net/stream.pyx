@@ -8,10 +8,10 @@ from cpython.exc cimport PyErr_SetFromErrno
 from cpython.number cimport PyIndex_Check
 from libc.string cimport memcpy
 
-from wakeloop.core.poll cimport NotReady
-from wakeloop.core.reactor cimport READ, WRITE, Watch
-from wakeloop.core.read_buffer cimport read_buffer
-from wakeloop.core.socket_calls cimport LARGEST_READ, receive, send, would_block
+from wakeloop.core.poll cimport RawPending
+from wakeloop.runtime.reactor cimport READ, WRITE, Registration
+from wakeloop.ffi.read_buffer cimport read_buffer
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, receive, send, would_block
 from wakeloop.net.socket cimport Operation, Socket
 
 from asyncio import IncompleteReadError
@@ -31,7 +31,7 @@ cdef class Stream(Socket):
     """A two-way stream of bytes. One task may read it while another writes."""
 
     cdef bytearray unread  # What `read_exact` has received, and nobody has been given.
-    cdef Watch drained_watch
+    cdef Registration drained_in
     cdef unsigned long drained_at
 
     def __cinit__(self):
@@ -76,18 +76,18 @@ cdef class Stream(Socket):
         cdef Py_ssize_t count = receive(self.fd, buffer, size)
         if count < 0 and not would_block():
             PyErr_SetFromErrno(OSError)
-        self.drained_watch = self.latest_watch if count and count < size else None
-        if self.drained_watch is not None:
-            self.drained_at = self.drained_watch.times_ready[<int>READ]
+        self.drained_in = self.registration if count and count < size else None
+        if self.drained_in is not None:
+            self.drained_at = self.drained_in.times_ready[<int>READ]
         return WOULD_BLOCK if count < 0 else count
 
     cdef bint looks_empty(self) except -1:
         """Whether the last read emptied the socket, and the reactor has seen nothing since."""
-        cdef Watch watch = self.drained_watch
+        cdef Registration registration = self.drained_in
         return (
-            watch is not None
-            and watch.times_ready[<int>READ] == self.drained_at
-            and watch is self.latest_watch
+            registration is not None
+            and registration.times_ready[<int>READ] == self.drained_at
+            and registration is self.registration
         )
 
     cdef int keep(self, const char* data, Py_ssize_t count) except -1:
@@ -97,9 +97,9 @@ cdef class Stream(Socket):
         return 0
 
     cdef int wake_readers(self) except -1:
-        cdef Watch watch
-        for watch in tuple(self.watches):
-            watch.wake_all(READ)
+        cdef Registration registration
+        for registration in tuple(self.registrations):
+            registration.wake_all(READ)
         return 0
 
     cdef bytes take(self, Py_ssize_t size):
@@ -130,12 +130,12 @@ cdef class Read(Operation):
         while len(stream.unread) < (self.size if self.exact else min(self.size, 1)):
             # Skip a call that would almost surely fail. If it would not, the reactor will say so.
             if self.waiter is None and stream.looks_empty():
-                return NotReady
+                return RawPending
             count = stream.receive_into(
                 buffer, LARGEST_READ if self.exact else min(self.size, <Py_ssize_t>LARGEST_READ)
             )
             if count == WOULD_BLOCK:
-                return NotReady
+                return RawPending
             if not self.exact or (count == self.size and not stream.unread):
                 return PyBytes_FromStringAndSize(buffer, count)
             if not count:
@@ -178,16 +178,16 @@ cdef class WriteAll(Operation):
             if count >= 0:
                 self.sent += count
             elif would_block():
-                return NotReady
+                return RawPending
             else:
                 PyErr_SetFromErrno(OSError)
         PyBuffer_Release(&self.data)  # So that a bytearray can be resized again.
         return None
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         self.sent = self.data.len
         PyBuffer_Release(&self.data)
-        return Operation.release(self)
+        return Operation.do_close(self)
 
     def __repr__(self):
         return f"{self.socket!r}.write_all({self.data.len} bytes)"

@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
-from wakeloop.core.host import require_executor
-from wakeloop.core.sleep import sleep
+from wakeloop.runtime.runtime import require_executor
+from wakeloop.runtime.sleep import sleep
 from wakeloop.net.listener import Listener
 from wakeloop.net.stream import Stream
 

@@ -9,11 +9,11 @@ from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 
-from wakeloop.core.capi cimport FREE_THREADED, install_traverse, steal
-from wakeloop.core.csrc cimport wl_waker_wake_by_ref
+from wakeloop.ffi.capi cimport FREE_THREADED, install_traverse, steal
+from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.core.future cimport Future
-from wakeloop.core.host cimport current_host
-from wakeloop.core.poll cimport NotReady
+from wakeloop.runtime.runtime cimport current_runtime
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Waker
 from wakeloop.sync.wait_queue cimport Place, Queued, WaitQueue, place_in, wake_all
 
@@ -21,7 +21,7 @@ import asyncio
 import operator
 from types import GenericAlias
 
-from wakeloop.core.asyncio_private import running_loop
+from wakeloop.aio.private import running_loop
 from wakeloop.sync.parking import park_until_ready
 
 
@@ -95,14 +95,14 @@ cdef class Channel:
 
     @cython.nonecheck(False)
     cdef inline object get(self, Place place):
-        """The oldest message, if there is one for the receiver at `place`, or NotReady or Ended."""
+        """The oldest message, if there is one for the receiver at `place`, or RawPending or Ended."""
         cdef Waker sender
         cdef bint was_last
         with cython.critical_section(self):
             if self.closed and not self.queued.count:
                 return Ended
             if not self.messages.take(place):
-                return NotReady
+                return RawPending
             message = steal(wl_fifo_pop(&self.queued))
             sender = self.room.give()
             was_last = self.closed and not self.queued.count
@@ -205,7 +205,7 @@ cdef class Sender(End):
 
     def send_blocking(self, message, /):
         """Queue the message from a plain thread, which sleeps until there is room."""
-        if current_host() is not None or running_loop() is not None:
+        if current_runtime() is not None or running_loop() is not None:
             raise RuntimeError(
                 "send_blocking() would block the executor or event loop that this thread runs: "
                 "await send() here, or call try_send()"
@@ -232,7 +232,7 @@ cdef class Receiver(End):
     def try_recv(self):
         """The next message, or `ChannelEmpty` if there is none now. Any thread may call this."""
         message = self.channel.get(None)
-        if message is NotReady:
+        if message is RawPending:
             raise ChannelEmpty(f"{self!r} has no message to spare: to wait for one, await recv()")
         if message is Ended:
             raise nothing_more()
@@ -277,11 +277,11 @@ cdef class Send(Queued):
     cdef Sender sender
     cdef object message
 
-    cdef object shortcut(self):
+    cdef object do_poll_now(self):
         global spare_send
         cdef Sender sender = self.sender
         if not sender.channel.put(self.message, self.place):
-            return NotReady
+            return RawPending
         self.place = self.sender = self.message = None
         if not FREE_THREADED:
             spare_send = self
@@ -290,8 +290,8 @@ cdef class Send(Queued):
     cdef Place new_place(self):
         return place_in(self.sender.channel.room, self.sender.channel)
 
-    cdef int release(self) except -1:
-        Queued.release(self)
+    cdef int do_close(self) except -1:
+        Queued.do_close(self)
         self.sender = self.message = None
         return 0
 
@@ -304,13 +304,13 @@ cdef class Recv(Queued):
     cdef Receiver receiver
     cdef bint iterating
 
-    cdef object shortcut(self):
+    cdef object do_poll_now(self):
         global spare_recv
         cdef Receiver receiver = self.receiver
         message = receiver.channel.get(self.place)
         if message is Ended:
             raise StopAsyncIteration if self.iterating else nothing_more()
-        if message is not NotReady:
+        if message is not RawPending:
             self.place = self.receiver = None
             if not FREE_THREADED:
                 spare_recv = self
@@ -319,8 +319,8 @@ cdef class Recv(Queued):
     cdef Place new_place(self):
         return place_in(self.receiver.channel.messages, self.receiver.channel)
 
-    cdef int release(self) except -1:
-        Queued.release(self)
+    cdef int do_close(self) except -1:
+        Queued.do_close(self)
         self.receiver = None
         return 0
 

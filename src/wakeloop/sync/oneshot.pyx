@@ -5,9 +5,9 @@ It is Cython for one reason: the receiver must tell a wait that was given up fro
 
 cimport cython
 
-from wakeloop.core.csrc cimport wl_waker
+from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.core.future cimport Future
-from wakeloop.core.poll cimport NotReady, to_poll
+from wakeloop.core.poll cimport RawPending, to_poll
 from wakeloop.core.waker cimport Context
 
 from types import GenericAlias
@@ -67,7 +67,7 @@ cdef class OneshotReceiver(Future):
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        return to_poll(self.advance(&cx.waker.raw, cx))
+        return to_poll(self.raw_poll(&cx.waker.raw, cx))
 
     def close(self):
         """Refuse a value that has not been sent yet. One that has can still be awaited."""
@@ -84,21 +84,21 @@ cdef class OneshotReceiver(Future):
                 self.wait = fresh
             return self.wait
 
-    cdef object advance(self, const wl_waker* waker, Context cx):
-        return self.note(self.current_wait().advance(waker, cx))
+    cdef object raw_poll(self, const wl_waker* waker, Context cx):
+        return self.note(self.current_wait().raw_poll(waker, cx))
 
-    cdef object try_now(self):
-        return self.note(self.current_wait().try_now())
+    cdef object raw_poll_now(self):
+        return self.note(self.current_wait().raw_poll_now())
 
     cdef object note(self, outcome):
-        if outcome is not NotReady:
+        if outcome is not RawPending:
             self.received = True
         return outcome
 
-    cdef int give_up(self) except -1:
+    cdef int raw_close(self) except -1:
         with cython.critical_section(self):
             wait, self.wait = self.wait, None
-        return 0 if wait is None else wait.give_up()
+        return 0 if wait is None else wait.raw_close()
 
     def __repr__(self):
         return "<OneshotReceiver>"

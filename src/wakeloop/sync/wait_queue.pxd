@@ -1,6 +1,6 @@
 cimport cython
 
-from wakeloop.core.future cimport NativeFuture
+from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.waker cimport Waker
 
 
@@ -44,7 +44,7 @@ cdef class Place:
     cdef int leave(self) except -1
 
 
-cdef class Queued(NativeFuture):
+cdef class Queued(BuiltinFuture):
     cdef Place place  # None until it has had to wait.
 
     cdef Place new_place(self)

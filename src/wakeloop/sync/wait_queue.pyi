@@ -2,7 +2,7 @@ from typing import Literal, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from wakeloop.core.future import Future, NativeFuture
+from wakeloop.core.future import Future, BuiltinFuture
 
 _T = TypeVar("_T")
 
@@ -25,7 +25,7 @@ class Ticket: ...
 class Place: ...
 
 @disjoint_base
-class Queued(NativeFuture[_T]): ...
+class Queued(BuiltinFuture[_T]): ...
 
 @final
 class Acquire(Queued[Literal[True]]): ...

@@ -10,9 +10,9 @@ there, since each of those can run any code: methods return the wakers, to be wo
 
 cimport cython
 
-from wakeloop.core.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
-from wakeloop.core.future cimport NativeFuture
-from wakeloop.core.poll cimport NotReady
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 
 
@@ -158,15 +158,15 @@ cdef int wake_all(list wakers) except -1:
     return 0
 
 
-cdef class Queued(NativeFuture):
-    """A future that waits its turn. A subclass has `new_place`, and tries in `shortcut`."""
+cdef class Queued(BuiltinFuture):
+    """A future that waits its turn. A subclass has `new_place`, and tries in `do_poll_now`."""
 
     cdef Place new_place(self):
         raise NotImplementedError
 
-    cdef object step(self, const wl_waker* waker, Context cx):
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
         cdef Place place
-        while (outcome := self.shortcut()) is NotReady:
+        while (outcome := self.do_poll_now()) is RawPending:
             place = self.place
             if place is None:
                 place = self.place = self.new_place()
@@ -174,7 +174,7 @@ cdef class Queued(NativeFuture):
                 break
         return outcome
 
-    cdef int release(self) except -1:
+    cdef int do_close(self) except -1:
         place, self.place = self.place, None
         return 0 if place is None else place.leave()
 
@@ -184,13 +184,13 @@ cdef class Acquire(Queued):
     cdef WaitQueue queue
     cdef str name
 
-    cdef object shortcut(self):
+    cdef object do_poll_now(self):
         cdef WaitQueue queue = self.queue
         cdef Place place = self.place
         with cython.critical_section(queue):
             if queue.is_open or queue.take(place):
                 return True
-            return True if place is not None and place.ticket.standing == DISMISSED else NotReady
+            return True if place is not None and place.ticket.standing == DISMISSED else RawPending
 
     cdef Place new_place(self):
         return place_in(self.queue, self.queue)

@@ -7,12 +7,12 @@ The tracer calls these in the middle of a step. So they run none of the program'
 cimport cython
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.capi cimport start_other_threads, stop_other_threads
-from wakeloop.core.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
-from wakeloop.core.frames cimport frames_of
+from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
+from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
+from wakeloop.ffi.frames cimport frames_of
 from wakeloop.core.future cimport Awaiter
-from wakeloop.core.promise cimport Promise
-from wakeloop.core.task cimport Task
+from wakeloop.aio.future cimport Promise
+from wakeloop.aio.task cimport Task
 
 import asyncio
 import os
@@ -21,7 +21,7 @@ import sys
 from functools import partial
 from types import MethodType
 
-from wakeloop.core.loop import every_loop
+from wakeloop.aio.loop_core import every_loop
 
 # By name, since each version of Cython has types of its own.
 cdef frozenset NAMED = frozenset([

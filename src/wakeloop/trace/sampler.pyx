@@ -8,8 +8,8 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.capi cimport FREE_THREADED
-from wakeloop.core.csrc cimport wl_monotonic
+from wakeloop.ffi.capi cimport FREE_THREADED
+from wakeloop.ffi.csrc cimport wl_monotonic
 from wakeloop.trace.probe cimport place_in_thread
 
 import _thread

@@ -10,11 +10,11 @@ from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
-from wakeloop.core.csrc cimport (
+from wakeloop.ffi.csrc cimport (
     WL_DONE,
     WL_NOTIFIED,
     WL_SCHEDULED,
-    WL_WATCHED,
+    WL_NEEDS_WAKER,
     wl_cell,
     wl_cell_peek,
     wl_monotonic,
@@ -22,9 +22,9 @@ from wakeloop.core.csrc cimport (
     wl_wakers,
 )
 from wakeloop.core.future cimport Future
-from wakeloop.core.handle cimport Handle
-from wakeloop.core.host cimport Host, current_host
-from wakeloop.core.scheduler cimport (
+from wakeloop.aio.handle cimport Handle
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
+from wakeloop.runtime.ready_queue cimport (
     DISPATCHING_EVENT,
     FIRING_TIMERS,
     Runnable,
@@ -34,7 +34,7 @@ from wakeloop.core.scheduler cimport (
     observe_task_wakers,
     this_thread,
 )
-from wakeloop.core.task cimport Observer, Task, set_observer
+from wakeloop.aio.task cimport Observer, Task, set_observer
 from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future, place_of
 from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
@@ -44,7 +44,7 @@ import threading
 from collections import deque
 from types import BuiltinFunctionType, CoroutineType
 
-from wakeloop.core.asyncio_private import running_loop
+from wakeloop.aio.private import running_loop
 from wakeloop.trace.probe import tasks_by_executor
 
 
@@ -103,7 +103,7 @@ cdef Py_ssize_t threads_named = 0
 cdef dict eager_tasks = {}  # For each thread, the stock tasks that are in their first step.
 cdef object switch = threading.RLock()
 cdef object current_task = asyncio.current_task
-cdef object StockTask = asyncio.Task
+cdef object AsyncioTask = asyncio.Task
 
 wl_rings_init()
 os.register_at_fork(
@@ -264,16 +264,16 @@ cdef object stock_task_stepped_by(callback):
 
 cdef void context_switched() noexcept:
     """A stock task that starts eagerly goes through no queue, but it does enter its context."""
-    cdef Host host = current_host()
-    if host is None or host.on_worker or running_loop() is not host.get_loop():
+    cdef Runtime runtime = current_runtime()
+    if runtime is None or runtime.on_worker or running_loop() is not runtime.get_loop():
         return
     cdef list starting = eager_tasks.get(thread_number())
-    task = current_task(host.get_loop())
+    task = current_task(runtime.get_loop())
     if starting and task is not starting[-1] and not starting[-1].get_coro().cr_running:
         note_end_of_step(starting.pop())
         if not starting:
             eager_tasks.pop(thread_number(), None)
-    elif issubclass(type(task), StockTask) and known_subject(task) is None and not task.done():
+    elif issubclass(type(task), AsyncioTask) and known_subject(task) is None and not task.done():
         coroutine = task.get_coro()
         if is_unstarted(coroutine):
             eager_tasks.setdefault(thread_number(), []).append(task)
@@ -401,7 +401,7 @@ cdef tuple unpack(const wl_record* record, tuple details):
     if record.kind == WAKE or record.kind == WAKE_BY_REF:
         schedules = not record.word & (WL_SCHEDULED | WL_NOTIFIED | WL_DONE)
     elif record.kind == DROP:
-        schedules = record.word & WL_WATCHED and not wakers
+        schedules = record.word & WL_NEEDS_WAKER and not wakers
     return (
         record.serial,
         KINDS[record.kind],

@@ -1,0 +1,206 @@
+"""Every private name of asyncio's that wakeloop relies on.
+
+A Python that lacks one fails here, at import, and not later with wrong behaviour.
+"""
+
+from cpython.object cimport PyObject
+from cpython.version cimport PY_VERSION_HEX
+from cpython.weakref cimport PyWeakref_NewRef
+
+from wakeloop.ffi.capi cimport call_builtin
+
+import asyncio
+import gc
+import pkgutil
+import sys
+from types import FunctionType
+from weakref import WeakSet
+
+
+cdef object unsupported(name):
+    return ImportError(
+        f"wakeloop does not support Python {sys.version.split()[0]}, which has no "
+        f"{name.replace(':', '.')}: upgrade wakeloop, or use Python 3.11 to 3.14"
+    )
+
+
+def find(name):
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise unsupported(name) from error
+
+
+cdef object find_class(name, str members):
+    """A class that has these members: on itself, or as attributes that its methods use."""
+    cls = find(name)
+    missing = set(members.split()).difference(dir(cls))
+    for base in cls.__mro__:
+        for method in vars(base).values():
+            if type(method) is FunctionType:
+                missing.difference_update(method.__code__.co_names)
+    if missing:
+        raise unsupported(f"{name}.{min(missing)}")
+    return cls
+
+
+cdef object allow_parameters(cls, str method, str names):
+    """Our override of this method knows these parameters, and would not understand another."""
+    code = getattr(cls, method).__code__
+    parameters = code.co_varnames[1:code.co_argcount + code.co_kwonlyargcount]
+    if unknown := set(parameters).difference(names.split()):
+        raise unsupported(f"{cls.__name__}.{method} without the parameter {min(unknown)}")
+
+
+# What wakeloop.aio overrides, reads or calls.
+
+AsyncioLoop = find_class(
+    "asyncio.unix_events:_UnixSelectorEventLoop",
+    """
+    _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook _check_callback
+    _check_closed _check_default_executor _check_running _close_self_pipe _closed _csock
+    _current_handle _debug _default_executor _ensure_fd_no_transport _make_datagram_transport
+    _make_read_pipe_transport _make_self_pipe _make_socket_transport _make_ssl_transport
+    _make_subprocess_transport _make_write_pipe_transport _remove_reader _remove_writer _run_once
+    _sendfile_native _signal_handlers _start_serving _stopping _task_factory _transports
+    _write_to_self
+    """,
+)
+# What it sets on itself. A name that is missing here, or that has gone, costs only speed.
+ASYNCIO_LOOP_ATTRIBUTES = """
+    _asyncgens _asyncgens_shutdown_called _clock_resolution _closed
+    _coroutine_origin_tracking_enabled _coroutine_origin_tracking_saved_depth _csock _current_handle
+    _default_executor _exception_handler _executor_shutdown_called _internal_fds _old_agen_hooks
+    _ready _scheduled _selector _signal_handlers _ssock _thread_id _timer_cancelled_count
+    _transports _unix_server_sockets _watcher slow_callback_duration
+""".split()
+# `context` is new in 3.15.
+allow_parameters(AsyncioLoop, "_add_reader", "fd callback context")
+allow_parameters(AsyncioLoop, "_add_writer", "fd callback context")
+allow_parameters(
+    AsyncioLoop, "_make_datagram_transport", "sock protocol address waiter extra context"
+)
+allow_parameters(AsyncioLoop, "_make_socket_transport", "sock protocol waiter extra server context")
+allow_parameters(
+    AsyncioLoop,
+    "_start_serving",
+    """
+    protocol_factory sock sslcontext server backlog ssl_handshake_timeout ssl_shutdown_timeout
+    context
+    """,
+)
+AsyncioTransport = find_class(
+    "asyncio.selector_events:_SelectorSocketTransport",
+    "_force_close _protocol_paused _sendfile_compatible _start_tls_compatible",
+)
+AsyncioTlsProtocol = find_class(
+    "asyncio.sslproto:SSLProtocol",
+    """
+    _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
+    _call_eof_received _control_app_writing _control_ssl_reading _do_read _do_read__buffered
+    _do_write _eof_received _fatal_error _incoming _loop _outgoing _outgoing_high_water
+    _process_outgoing _resume_reading _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused
+    _sslobj _start_shutdown _state _transport _write_appdata _write_backlog max_size SSLAgainErrors
+    """,
+)
+AsyncioTlsTransport = find_class("asyncio.sslproto:_SSLProtocolTransport", "_ssl_protocol")
+AsyncioDatagramTransport = find_class(
+    "asyncio.selector_events:_SelectorDatagramTransport",
+    "_buffer _closing _conn_lost _fatal_error _protocol _read_ready _sock max_size",
+)
+find_class("asyncio.base_events:Server", "_attach _detach")
+find_class("asyncio:Handle", "_run")
+TLS_ESTABLISHED = find("asyncio.sslproto:SSLProtocolState.WRAPPED")
+TransportSocket = find("asyncio.trsock:TransportSocket")
+set_result_unless_cancelled = find("asyncio.futures:_set_result_unless_cancelled")
+
+# What tasks, futures and handles call.
+
+future_repr = find("asyncio.base_futures:_future_repr")
+task_repr = find("asyncio.base_tasks:_task_repr")
+task_get_stack = find("asyncio.base_tasks:_task_get_stack")
+task_print_stack = find("asyncio.base_tasks:_task_print_stack")
+hide_task = find("asyncio:_unregister_task")
+running_loop = find("asyncio:_get_running_loop")
+loop_of = find("asyncio.futures:_get_loop")
+
+cdef object extract_stack = find("asyncio.format_helpers:extract_stack")
+cdef object format_source = find("asyncio.format_helpers:_format_callback_source")
+
+
+def caller_stack():
+    """Where something was made, for debug mode. Cython code has no frames to leave out."""
+    return extract_stack()
+
+
+def format_callback(callback, args, debug):
+    # From 3.13 the arguments, which may be secrets, are shown only in debug mode.
+    if PY_VERSION_HEX >= 0x030D0000:
+        return format_source(callback, args, debug=debug)
+    return format_source(callback, args)
+
+
+def task_behind(callback):
+    """The task that waits by way of this done-callback, if asyncio made it. Else None."""
+    owner = getattr(callback, "__self__", None)
+    if isinstance(owner, asyncio.TaskGroup):
+        return getattr(owner, "_parent_task", None)
+    if type(callback) is FunctionType and callback.__module__ == "asyncio.tasks":
+        # gather has it as a default argument, and wait and shield in a closure.
+        cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or ()))
+        if "cur_task" in cells:
+            owner = cells["cur_task"].cell_contents
+        elif callback.__defaults__:
+            owner = callback.__defaults__[-1]
+    return owner if isinstance(owner, asyncio.Task) else None
+
+
+# asyncio.current_task()
+
+cdef object swap_current_task
+cdef dict current_tasks
+if PY_VERSION_HEX >= 0x030E0000:
+    swap_current_task = find("_asyncio:_swap_current_task")
+else:
+    current_tasks = find("_asyncio:_current_tasks")
+
+
+cdef int set_current_task(loop, task) except -1:
+    if PY_VERSION_HEX >= 0x030E0000:
+        call_builtin(swap_current_task, loop, <PyObject*>task)
+    elif task is None:
+        current_tasks.pop(loop, None)
+    else:
+        current_tasks[loop] = task
+    return 0
+
+
+# asyncio.all_tasks() reads a WeakSet, whose methods cost more than all the rest of a spawn. So
+# a task puts its weak reference straight into the set inside, and takes it out when it is done.
+
+cdef set find_task_references():
+    """The set to which `_register_task` adds. From 3.14 only the module's C state refers to it."""
+    probe = frozenset([object()])  # Anything that can be weakly referenced.
+    find("_asyncio:_register_task")(probe)
+    try:
+        for held in gc.get_referents(sys.modules["_asyncio"], vars(sys.modules["_asyncio"])):
+            if isinstance(held, WeakSet) and probe in held:
+                return held.data
+    finally:
+        hide_task(probe)
+    raise unsupported("weak set behind asyncio.all_tasks")
+
+
+cdef set task_references = find_task_references()
+
+
+cdef object list_task(task):
+    """Returns what to give to `unlist_task`."""
+    reference = PyWeakref_NewRef(task, None)
+    task_references.add(reference)
+    return reference
+
+
+cdef int unlist_task(reference) except -1:
+    task_references.discard(reference)
+    return 0

@@ -1,0 +1,88 @@
+"""How an executor comes to have no tasks: by waiting for them, or by cancelling them."""
+
+import asyncio
+import threading
+from typing import Any
+
+from wakeloop.event_loop import EventLoop
+from wakeloop.core.errors import awaited_by
+from wakeloop.core.basics import yield_now
+from wakeloop.aio.asyncgens import closes_a_generator, comes_of_a_cleanup
+from wakeloop.executor.worker_threads import Workers
+
+# A cancelled task may start another. One that always does so must not keep `close` from returning.
+MOST_CANCEL_ROUNDS = 20
+
+
+class Shutdown:
+    """Its coroutines run on the loop, in a task that they leave out of their reckoning."""
+
+    def __init__(self, loop: EventLoop, workers: Workers | None) -> None:
+        self.loop, self.workers = loop, workers
+        self.spawn_lock = threading.RLock()  # Held for each spawn from outside.
+        self.refuses_spawns = False
+
+    def tasks(self) -> list[asyncio.Task[Any]]:
+        """Ours in the order they were spawned, and then any stock ones."""
+        tasks = dict.fromkeys([*self.loop._tasks(), *asyncio.all_tasks(self.loop)])
+        own = asyncio.current_task()
+        return [task for task in tasks if task is not own]
+
+    async def wait_for_tasks(self) -> None:
+        while tasks := self.tasks():
+            await _wait_for(tasks)
+
+    async def end_everything(self) -> None:
+        if self.workers:
+            self.workers.closing = True
+        await self.end_tasks()
+        await self.loop.shutdown_asyncgens()
+        await self.end_tasks_and_generators()
+        await self.loop.shutdown_default_executor()
+        with self.spawn_lock:
+            self.refuses_spawns = True
+        await self.end_tasks_and_generators()
+
+    async def end_tasks(self) -> None:
+        rounds = 0
+        while rounds < MOST_CANCEL_ROUNDS and (tasks := self.tasks()):
+            # A worker can be slow to unlist a task that is done.
+            rounds += not all(task.done() for task in tasks)
+            # Look afresh: the workers' lists are read in turn, and may show a child but no parent.
+            latest = self.tasks() if self.workers else tasks
+            closers = [task for task in latest if closes_a_generator(task)]
+            if closers:
+                tasks = [
+                    t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)
+                ]
+            _cancel_each_once(tasks)
+            await _wait_for(tasks + closers)
+
+    async def end_tasks_and_generators(self) -> None:
+        """The loop finishes its own async generators. This does those that workers started."""
+        await self.end_tasks()
+        if not self.workers or not self.workers.has_generators:
+            return
+        for _ in range(MOST_CANCEL_ROUNDS):
+            with self.spawn_lock:  # Not while some task may be using one.
+                none_left = not self.tasks() and not self.workers.close_generators()
+            if none_left:
+                await self.workers.await_barrier()
+            await self.end_tasks()
+            if none_left:
+                return
+
+
+async def _wait_for(tasks: list[asyncio.Task[Any]]) -> None:
+    await asyncio.wait(tasks)
+    await yield_now()  # A generator that they dropped gets its task from a callback.
+
+
+def _cancel_each_once(tasks: list[asyncio.Task[Any]]) -> None:
+    # A request passes down to the task that is awaited. So start from those that nobody awaits, or
+    # a long chain would be walked once for each link.
+    awaited = {id(awaited_by(task)) for task in tasks}
+    requests = [(task, task.cancelling()) for task in tasks]
+    for task, before in sorted(requests, key=lambda request: id(request[0]) in awaited):
+        if task.cancelling() == before:
+            task.cancel()

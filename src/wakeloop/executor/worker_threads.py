@@ -1,0 +1,100 @@
+"""The threads of `Executor(workers=N)`."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+import weakref
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from wakeloop.event_loop import EventLoop
+from wakeloop.core.basics import yield_now
+from wakeloop.aio.asyncgens import Closing, start_cleanup
+from wakeloop.runtime.sleep import sleep
+from wakeloop.aio.spawn import spawn
+from wakeloop.runtime.multi_thread import MultiThread, share_between_threads
+
+MOST_WORKERS = 1024
+
+for function in (spawn, yield_now, sleep):
+    share_between_threads(function)
+
+
+class Workers:
+    """Runs a thread for each worker of a pool, from now until `close`."""
+
+    def __init__(self, loop: EventLoop, count: int) -> None:
+        self.loop = loop
+        self.pool = MultiThread(loop, count)
+        self.closing = False
+        self.generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
+        self.has_generators = False
+        self.cleanup_lock = threading.RLock()
+        self.barrier = threading.Barrier(count)
+        self.threads: list[threading.Thread] = []
+        try:
+            for index in range(count):
+                # Daemons, or an executor that was never closed would keep the program alive.
+                thread = threading.Thread(
+                    target=self.work, args=[index], name=f"wakeloop-worker-{index}", daemon=True
+                )
+                thread.start()
+                self.threads.append(thread)
+        except BaseException:
+            self.close()
+            raise
+
+    def work(self, index: int) -> None:
+        sys.set_asyncgen_hooks(firstiter=self.note_generator, finalizer=self.close_generator)
+        while True:
+            try:
+                return self.pool.work(index)
+            except (SystemExit, KeyboardInterrupt) as request:
+                if not self.closing:
+                    self.loop.call_soon_threadsafe(self.end_program, request)
+            except Exception as error:
+                if not self.loop.is_closed():
+                    self.loop._check_usable()  # In a forked child there is no going on.
+                    report = {"message": "Exception in a worker", "exception": error}
+                    self.loop.call_exception_handler(report)
+
+    def end_program(self, request: BaseException) -> None:
+        """A task's `sys.exit()` leaves `block_on`, as it would with no workers."""
+        if not self.closing:
+            raise request
+
+    def note_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        self.has_generators = True
+        self.generators.add(generator)
+
+    def close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        self.generators.discard(generator)
+        if not self.loop.is_closed():
+            start_cleanup(lambda: self.loop._spawn(Closing(generator, self.cleanup_lock), None))
+
+    def close_generators(self) -> bool:
+        """Spawn a task to finish each async generator that was started on a worker, if any."""
+        found = False
+        with contextlib.suppress(KeyError):  # A worker may drop the last one at any moment.
+            while True:
+                self.close_generator(self.generators.pop())
+                found = True
+        return found
+
+    async def await_barrier(self) -> None:
+        """Wait until each worker is in a new step, and so is not halfway through dropping one."""
+
+        async def answer() -> None:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                self.barrier.wait()
+
+        await asyncio.wait([self.loop._spawn(answer(), "Executor") for _ in self.threads])
+
+    def close(self) -> None:
+        self.closing = True
+        self.barrier.abort()
+        self.pool.stop()
+        for thread in self.threads:
+            thread.join()
+        self.pool.close()

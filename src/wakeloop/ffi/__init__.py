@@ -1,0 +1,1 @@
+"""The foreign function interface: declarations of CPython, the system and `csrc/`."""

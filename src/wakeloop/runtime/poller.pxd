@@ -1,0 +1,21 @@
+from wakeloop.ffi.csrc cimport wl_event
+
+
+cdef class Poller:
+    cdef int bell
+    cdef bint is_open
+    cdef unsigned forks
+    cdef wl_event* events
+    cdef int room  # For how many.
+
+    cdef int make_room(self, int count) except -1
+    cdef int watch(self, int fd, int before, int after) except -1
+    cdef int wait(self, double seconds) except -1
+    cdef void ring(self) noexcept
+    cdef int close(self) except -1
+
+    cdef int change(self, int fd, int before, int after) except -1
+    cdef int release(self) except -1
+
+
+cdef Poller new_poller()

@@ -1,0 +1,63 @@
+cimport cython
+
+from wakeloop.ffi.csrc cimport wl_cell_observer, wl_entry, wl_queue, wl_waker_vtable
+
+
+cdef enum Activity:
+    OTHER
+    FIRING_TIMERS
+    DISPATCHING_EVENT
+
+
+cdef extern from *:
+    "typedef struct { void *runtime; int activity, fd; } wl_thread;"
+    ctypedef struct ThisThread "wl_thread":
+        void* runtime  # The Runtime that this thread is running, if any.
+        int activity  # An Activity, by which a tracer tells who made a wake.
+        int fd  # Whose event it is dispatching.
+
+
+cdef ThisThread* this_thread() noexcept nogil
+cdef unsigned fork_count() noexcept nogil
+cdef const wl_waker_vtable* task_vtable() noexcept nogil
+cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil
+
+
+cdef class Runnable:
+    cdef wl_entry entry
+    cdef unsigned char queued
+    # Only handles use these two, but here they fit in padding.
+    cdef unsigned char is_cancelled
+    cdef unsigned char count
+
+    cdef int run(self) except -1
+
+
+# How a tracer sees callbacks. `queued` may be called inside a critical section.
+cdef struct RunnableObserver:
+    void (*queued)(void* runnable) noexcept nogil
+    int (*run)(Runnable runnable) except -1  # Called in place of `runnable.run`.
+
+
+cdef void observe_runnables(const RunnableObserver* observer) noexcept
+
+
+@cython.final
+cdef class ReadyQueue:
+    cdef wl_queue* raw
+    cdef object owner
+    cdef unsigned forks
+    cdef bint is_running
+
+    cdef bint push(self, Runnable runnable) noexcept
+    cdef void set_running(self, bint running) noexcept
+    cdef int run_batch(self, void* runner) except -1
+    cdef bint has_entries(self) noexcept
+    cdef bint has_task(self) noexcept
+    cdef int shuffle_tasks(self, object shuffle) except -1
+    cdef void replace_bell(self, int bell, object owner) noexcept
+    cdef void close(self) noexcept
+
+
+cdef ReadyQueue new_ready_queue(int bell, object owner)
+cdef void gc_track(void* runnable) noexcept

@@ -1,0 +1,262 @@
+# distutils: sources = csrc/task_cell.c
+"""The ready queue as a Python object, and what belongs to a thread.
+
+It runs queue entries in order, and does not know what a task is. Any thread may push; the rest is
+for the thread that runs the loop.
+"""
+
+cimport cython
+from cpython.object cimport PyObject, traverseproc, visitproc
+from cpython.ref cimport Py_DECREF, Py_INCREF, _Py_REFCNT
+
+from wakeloop.ffi.capi cimport CACHE_LINE, FREE_THREADED, install_traverse, prefetch, steal
+from wakeloop.ffi.csrc cimport (
+    wl_cell_observe,
+    wl_cell_observer,
+    wl_entry,
+    wl_entry_kind,
+    wl_scheduler_release,
+    wl_list_pop,
+    wl_list_push,
+    wl_queue,
+    wl_queue_close,
+    wl_queue_collect,
+    wl_queue_new,
+    wl_queue_next_in_batch,
+    wl_queue_peek_inbox,
+    wl_queue_push,
+    wl_queue_replace_bell,
+    wl_queue_set_running,
+    wl_queue_silence,
+    wl_task_vtable,
+    wl_waker_vtable,
+)
+
+import os
+
+
+cdef extern from "Python.h":
+    bint PyObject_GC_IsTracked(PyObject* instance)
+    void PyObject_GC_Track(void* instance)
+
+
+cdef extern from *:
+    "static _Thread_local wl_thread wl_this_thread;"
+    ThisThread wl_this_thread
+
+
+cdef unsigned forks = 0
+
+
+cdef ThisThread* this_thread() noexcept nogil:
+    return &wl_this_thread
+
+
+cdef unsigned fork_count() noexcept nogil:
+    """Differs from what it was when an object was made, if that was in a parent process."""
+    return forks
+
+
+def _forked():
+    global forks
+    forks += 1
+
+
+os.register_at_fork(after_in_child=_forked)
+
+
+cdef const wl_waker_vtable* task_vtable() noexcept nogil:
+    return &wl_task_vtable
+
+
+cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil:
+    wl_cell_observe(observer)
+
+
+cdef class Runnable:
+    """An object that can stand in the ready queue, once at a time."""
+
+    cdef int run(self) except -1:
+        return 0
+
+
+cdef void gc_track(void* runnable) noexcept:
+    """Show the collector a runnable that may now be garbage. Handles are made unseen by it."""
+    if not FREE_THREADED and not PyObject_GC_IsTracked(<PyObject*>runnable):
+        PyObject_GC_Track(runnable)
+
+
+cdef inline int take_and_run(wl_entry* entry, const RunnableObserver* observer) except -1:
+    cdef Runnable runnable = <Runnable>steal(entry.owner)
+    runnable.queued = False
+    try:
+        return observer.run(runnable) if observer else runnable.run()
+    finally:
+        if _Py_REFCNT(<PyObject*>runnable) > 1:
+            gc_track(<void*>runnable)
+
+
+cdef int run_runnable(wl_entry* entry, void* runner) except -1:
+    # In a long queue the next entry is a cache miss, which can pass while this one runs.
+    prefetch(entry.next)
+    prefetch(<char*>entry.next + CACHE_LINE)
+    return take_and_run(entry, NULL)
+
+
+cdef void discard_runnable(wl_entry* entry) noexcept:
+    (<Runnable>entry.owner).queued = False
+    Py_DECREF(<object>entry.owner)
+
+
+cdef const RunnableObserver* runnable_observer = NULL
+
+
+cdef void observe_runnables(const RunnableObserver* observer) noexcept:
+    global runnable_observer
+    runnable_observer = observer
+
+
+cdef int run_observed(wl_entry* entry, void* runner) except -1:
+    return take_and_run(entry, runnable_observer)
+
+
+cdef wl_entry_kind RUNNABLE = wl_entry_kind(run_runnable, discard_runnable, False)
+cdef wl_entry_kind OBSERVED = wl_entry_kind(run_observed, discard_runnable, False)
+
+
+@cython.final
+cdef class ReadyQueue:
+    cdef bint push(self, Runnable runnable) noexcept:
+        """Queue it, unless it is queued already. False if the queue has closed."""
+        cdef const RunnableObserver* observer = runnable_observer
+        if runnable.queued:
+            return True
+        runnable.queued = True
+        runnable.entry.kind = &RUNNABLE
+        runnable.entry.owner = <void*>runnable
+        if observer:
+            runnable.entry.kind = &OBSERVED
+            observer.queued(<void*>runnable)
+        Py_INCREF(runnable)
+        if wl_queue_push(self.raw, &runnable.entry):
+            return True
+        discard_runnable(&runnable.entry)
+        return False
+
+    cdef void set_running(self, bint running) noexcept:
+        cdef wl_entry* entry
+        if not running:
+            wl_queue_collect(self.raw)
+            entry = self.raw.local.head
+            while entry:
+                if not entry.kind.is_task:
+                    gc_track(entry.owner)
+                entry = entry.next
+        wl_queue_set_running(self.raw, running)
+        self.is_running = running  # Last, since another thread may then run or close the loop.
+
+    cdef int run_batch(self, void* runner) except -1:
+        """The hot loop."""
+        cdef wl_queue* queue = self.raw
+        cdef wl_entry* entry = wl_queue_next_in_batch(queue)
+        while entry:
+            entry.kind.run(entry, runner)
+            entry = wl_queue_next_in_batch(queue)
+        return 0
+
+    cdef bint has_entries(self) noexcept:
+        return self.raw.local.head != NULL or wl_queue_peek_inbox(self.raw) != NULL
+
+    cdef bint has_task(self) noexcept:
+        wl_queue_collect(self.raw)
+        cdef wl_entry* entry = self.raw.local.head
+        while entry and not entry.kind.is_task:
+            entry = entry.next
+        return entry != NULL
+
+    cdef int shuffle_tasks(self, shuffle) except -1:
+        """Let the tasks of this batch trade places. Callbacks keep theirs."""
+        cdef wl_entry* entry = self.raw.local.head
+        cdef wl_entry* last = self.raw.batch_end
+        if not last:
+            return 0
+        batch = [<size_t>entry]
+        while entry != last:
+            entry = entry.next
+            batch.append(<size_t>entry)
+        tasks = [address for address in batch if (<wl_entry*><size_t>address).kind.is_task]
+        shuffle(tasks)
+        # Nothing below runs Python code, which could push while the list is in pieces.
+        cdef wl_entry* rest = last.next
+        cdef wl_entry* tail = self.raw.local.tail
+        cdef Py_ssize_t used = 0
+        self.raw.local.head = NULL
+        for address in batch:
+            entry = <wl_entry*><size_t>address
+            if entry.kind.is_task:
+                entry = <wl_entry*><size_t>tasks[used]
+                used += 1
+            wl_list_push(&self.raw.local, entry)
+        self.raw.batch_end = entry
+        if rest:
+            entry.next = rest
+            self.raw.local.tail = tail
+        return 0
+
+    cdef void replace_bell(self, int bell, owner) noexcept:
+        """For a forked child, in which no other thread can be ringing."""
+        wl_queue_replace_bell(self.raw, bell)
+        self.owner = owner
+        self.forks = forks
+
+    cdef void close(self) noexcept:
+        """Discard what is queued. After this nobody rings the bell."""
+        wl_queue_close(self.raw)
+        # In a forked child, the threads that were ringing are gone.
+        if self.forks == forks:
+            with nogil:
+                wl_queue_silence(self.raw)
+        cdef wl_entry* entry = wl_list_pop(&self.raw.local)
+        while entry:
+            entry.kind.discard(entry)
+            entry = wl_list_pop(&self.raw.local)
+
+    def __dealloc__(self):
+        if self.raw:
+            self.close()
+            wl_scheduler_release(&self.raw.scheduler)
+
+
+cdef ReadyQueue new_ready_queue(int bell, owner):
+    """`owner` is what keeps the descriptor `bell` open."""
+    cdef ReadyQueue ready_queue = ReadyQueue.__new__(ReadyQueue)
+    ready_queue.raw = wl_queue_new(bell)
+    if not ready_queue.raw:
+        raise MemoryError
+    ready_queue.owner = owner
+    ready_queue.forks = forks
+    return ready_queue
+
+
+cdef int visit_runnables(wl_entry* entry, visitproc visit, void* argument) noexcept:
+    cdef int stop = 0
+    while entry and not stop:
+        if entry.kind == &RUNNABLE or entry.kind == &OBSERVED:
+            stop = visit(<PyObject*>entry.owner, argument)
+        entry = entry.next
+    return stop
+
+
+cdef int traverse(PyObject* ready_queue, visitproc visit, void* argument) noexcept:
+    # Queued callbacks refer to their loop, which once stopped could else never be collected.
+    cdef wl_queue* queue = (<ReadyQueue>ready_queue).raw
+    cdef int stop = traverse_fields(ready_queue, visit, argument)
+    if stop or not queue or (<ReadyQueue>ready_queue).is_running:
+        return stop
+    return (
+        visit_runnables(queue.local.head, visit, argument)
+        or visit_runnables(wl_queue_peek_inbox(queue), visit, argument)
+    )
+
+
+cdef traverseproc traverse_fields = install_traverse(ReadyQueue, <traverseproc>traverse)

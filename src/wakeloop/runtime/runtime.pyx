@@ -1,0 +1,99 @@
+"""What a thread has while it runs an executor: a loop, timers and a reactor.
+
+Futures find it by thread, and not through their `Context`. So they work the same inside a stock
+task on our loop, and a `Context` needs nothing but a waker.
+"""
+
+from wakeloop.runtime.ready_queue cimport fork_count, this_thread
+
+import os
+
+from wakeloop.aio.private import running_loop
+
+
+cdef class Runtime:
+    cdef object get_loop(self):
+        """A loop is the runtime of its own thread, so that neither holds the other in a cycle."""
+        return self
+
+    cdef int check_usable(self) except -1:
+        if self.closed:
+            raise RuntimeError("Event loop is closed")
+        if self.forks != fork_count():
+            raise RuntimeError(
+                "this executor was in use before fork(), and belongs to the parent process: "
+                "make a new one in the child"
+            )
+        return 0
+
+    cdef int check_thread(self) except -1:
+        """Debug mode's check that a call came from the loop's own thread."""
+        if not self.on_worker and this_thread().runtime != <void*>self and self.ready_queue.is_running:
+            raise RuntimeError(
+                "Non-thread-safe operation invoked on an event loop other than the current one"
+            )
+        return 0
+
+    cdef bint keep_stopped(self) except -1:
+        """Take the start_lock, unless the loop is running or about to. The caller must release it."""
+        cdef bint stopped = False
+        if self.start_lock.acquire(False):
+            try:
+                stopped = not self.get_loop().is_running()
+            finally:
+                if not stopped:
+                    self.start_lock.release()
+        return stopped
+
+
+cdef Runtime current_runtime():
+    cdef void* runtime = this_thread().runtime
+    return <Runtime>runtime if runtime else None
+
+
+def _forked():
+    """A child forked inside a task finishes that step, and runs nothing else of its parent's."""
+    cdef Runtime runtime = current_runtime()
+    if runtime is not None:
+        runtime.ready_queue.raw.batch_end = NULL
+        this_thread().runtime = NULL
+
+
+os.register_at_fork(after_in_child=_forked)
+
+
+cdef Runtime require_runtime(str caller):
+    cdef void* runtime = this_thread().runtime
+    if runtime:
+        return <Runtime>runtime
+    loop = running_loop()
+    if loop is None:
+        cause = "none is running on this thread: use it inside wakeloop.run(...)"
+    else:
+        cause = (
+            f"this thread's loop is {type(loop).__module__}.{type(loop).__qualname__}: start "
+            "the program with wakeloop.run(...), or make its loop with wakeloop.new_event_loop"
+        )
+    raise RuntimeError(f"{caller} needs a wakeloop executor, and {cause}")
+
+
+def require_executor(str caller):
+    """The loop of this thread's executor, or a RuntimeError that names `caller`."""
+    return require_runtime(caller).get_loop()
+
+
+def executor_is_running():
+    """Whether this thread is running an executor, and so must not block."""
+    return this_thread().runtime != NULL
+
+
+cdef object nothing_in_bytecode = eval("lambda: None", {})
+
+
+cdef int run_eval_breaker() except -1:
+    """Let the interpreter do what it does only between bytecodes.
+
+    That is to run signal handlers, hand over the GIL, and free what other threads have dropped.
+    """
+    nothing_in_bytecode()
+    return 0

@@ -1,0 +1,101 @@
+"""The future that waits for a time."""
+
+cimport cython
+from libc.math cimport INFINITY, isnan, nextafter
+
+from wakeloop.ffi.csrc cimport wl_monotonic, wl_timer, wl_waker
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
+from wakeloop.core.poll cimport RawPending
+from wakeloop.runtime.timers cimport Timers
+from wakeloop.core.waker cimport Context
+
+from datetime import datetime, timedelta
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Sleep(BuiltinFuture):
+    cdef wl_timer timer
+    cdef Timers timers  # Where the timer was last set.
+    cdef double seconds  # A delay until the first poll, if `is_delay`, and else the deadline.
+    cdef bint is_delay
+
+    def __dealloc__(self):
+        if self.timers is not None:
+            self.timers.cancel(&self.timer)
+
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        cdef Timers timers = require_runtime("sleep()").timers
+        if self.timers is timers and not self.timer.place and not timers.closed:  # It has fired.
+            return None
+        cdef double now = timers.now()
+        cdef double delay = self.seconds
+        if self.timers is not timers:
+            self.do_close()
+            self.timers = None
+        if self.is_delay:
+            self.is_delay = False
+            self.seconds = now + delay
+            if self.seconds - now < delay:  # Rounding must not make it early.
+                self.seconds = nextafter(self.seconds, INFINITY)
+        elif now >= self.seconds:
+            self.do_close()
+            return None
+        timers.wake_at(&self.timer, self.seconds, waker)
+        self.timers = timers
+        return RawPending
+
+    cdef int do_close(self) except -1:
+        cdef Timers timers = self.timers
+        if timers is not None:
+            timers.cancel(&self.timer)
+        return 0
+
+    def __repr__(self):
+        return f"sleep({self.seconds:g})" if self.is_delay else f"sleep_until({self.seconds:.3f})"
+
+
+cpdef double to_seconds(duration, str caller) except? -1:
+    """A number or a timedelta as a float, or an error that names `caller`."""
+    cdef double seconds
+    if type(duration) is not float and isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    try:
+        seconds = duration
+    except TypeError:
+        raise TypeError(f"{caller}() needs seconds or a timedelta, not {duration!r}") from None
+    except OverflowError:
+        return INFINITY if duration > 0 else -INFINITY
+    if isnan(seconds):
+        raise ValueError(f"{caller}() needs a number of seconds, not NaN")
+    return seconds
+
+
+def sleep(seconds):
+    """A future that is ready `seconds` after its first poll, and never sooner.
+
+    It takes a number or a timedelta, and `inf` is for ever. Even zero lets other tasks run.
+    Cancelling it frees its timer at once.
+    """
+    cdef Sleep future = Sleep.__new__(Sleep)
+    future.seconds = max(to_seconds(seconds, "sleep"), 0)
+    future.is_delay = True
+    return future
+
+
+def sleep_until(deadline):
+    """A future that is ready once `now()` has reached `deadline`."""
+    if isinstance(deadline, (timedelta, datetime)):
+        raise TypeError(
+            f"sleep_until() needs a time from now(), not {deadline!r}: for a timedelta, use sleep()"
+        )
+    cdef Sleep future = Sleep.__new__(Sleep)
+    future.seconds = to_seconds(deadline, "sleep_until")
+    return future
+
+
+def now():
+    """The executor's time in seconds. It is `time.monotonic()`, unless the clock is virtual."""
+    cdef Runtime runtime = current_runtime()
+    return wl_monotonic() if runtime is None else runtime.timers.now()

@@ -1,0 +1,1 @@
+"""asyncio's transports: streams, datagrams and TLS."""

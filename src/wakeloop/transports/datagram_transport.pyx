@@ -1,0 +1,144 @@
+"""The transport of a UDP socket: asyncio's, with the usual way in and the usual way out in C."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+
+from wakeloop.transports.raw_socket cimport (
+    Address,
+    address_from_python,
+    address_to_python,
+    descriptor_of_plain,
+    last_os_error,
+    receive_from,
+    same_address,
+    send_to,
+)
+from wakeloop.ffi.capi cimport take_error
+from wakeloop.ffi.csrc cimport wl_monotonic
+from wakeloop.runtime.reactor cimport READ, Registration
+from wakeloop.ffi.read_buffer cimport read_buffer
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
+from wakeloop.runtime.current_thread cimport CurrentThread
+
+from wakeloop.aio.private import AsyncioDatagramTransport
+
+
+cdef extern from "Python.h":
+    int PySys_Audit(const char* event, const char* format, ...)
+
+
+cdef object Base = AsyncioDatagramTransport
+
+# How long one socket's datagrams may keep the others waiting.
+cdef double LONGEST_RUN = 0.0002
+
+cdef enum:
+    TURNS_BETWEEN_TRIES = 8
+
+
+@cython.final
+cdef class Endpoint:
+    """What a transport needs for each datagram, where no attribute has to be looked up."""
+
+    cdef CurrentThread runtime
+    cdef Registration registration
+    cdef object sock
+    cdef int family
+    cdef bint is_connected
+    cdef bint is_free  # It may send to anyone.
+    # Datagrams tend to come in runs, so the last sender is kept.
+    cdef Address last
+    cdef object last_name
+    cdef int turns_until_try  # Of a second read, which is wasted where they come singly.
+
+    def __cinit__(self, CurrentThread loop not None, sock, bint is_connected, bint is_free):
+        self.runtime, self.sock, self.family = loop, sock, sock.family
+        self.registration = self.runtime.reactor.register(descriptor_of_plain(sock))
+        self.is_connected, self.is_free = is_connected, is_free
+
+    cdef int read(self, transport) except -1:
+        """Deliver a datagram, and then more for as long as the next turns would do nothing else."""
+        cdef size_t size = min(<size_t>transport.max_size, <size_t>LARGEST_READ)
+        reader = self.registration.get_runnable(READ)
+        if not self.deliver(transport, size):
+            return 0
+        if self.turns_until_try > 0:
+            self.turns_until_try -= 1
+            return 0
+        self.turns_until_try = TURNS_BETWEEN_TRIES
+        cdef double end = wl_monotonic() + LONGEST_RUN
+        while self.runtime.has_only_io_until(end) and self.registration.get_runnable(READ) is reader:
+            if not self.deliver(transport, size):
+                break
+            self.turns_until_try = 0
+        return 0
+
+    cdef bint deliver(self, transport, size_t size) except -1:
+        cdef Address sender
+        cdef char* space = read_buffer()
+        cdef Py_ssize_t count = receive_from(descriptor_of_plain(self.sock), space, size, &sender)
+        if count >= 0:
+            data = PyBytes_FromStringAndSize(space, count)
+            transport._protocol.datagram_received(data, self.name_of(&sender))
+        elif not would_block():
+            error = last_os_error()
+            transport._protocol.error_received(error)
+        return count >= 0
+
+    cdef object name_of(self, const Address* sender):
+        with cython.critical_section(self):
+            if same_address(sender, &self.last):
+                return self.last_name
+        name = address_to_python(sender)
+        with cython.critical_section(self):
+            self.last, self.last_name = sender[0], name
+        return name
+
+    cdef bint parse(self, name, Address* address) except -1:
+        with cython.critical_section(self):
+            if name is self.last_name and name is not None:  # A reply.
+                address[0] = self.last
+                return True
+        return address_from_python(name, self.family, address)
+
+
+cdef object refuse(transport, error):
+    """An audit hook has stopped a datagram. This is what asyncio does with the error."""
+    if isinstance(error, (SystemExit, KeyboardInterrupt)):
+        raise error
+    if isinstance(error, OSError):
+        transport._protocol.error_received(error)
+    else:
+        transport._fatal_error(error, "Fatal write error on datagram transport")
+
+
+class DatagramTransport(AsyncioDatagramTransport):
+    def __init__(self, loop, sock, protocol, address, waiter, extra):
+        Base.__init__(self, loop, sock, protocol, address, waiter, extra)
+        is_connected = self.get_extra_info("peername")
+        self._endpoint = Endpoint(loop, sock, is_connected, not (is_connected or address))
+
+    @cython.binding(True)
+    def _read_ready(self):
+        if not self._conn_lost:
+            (<Endpoint?>self._endpoint).read(self)
+
+    @cython.binding(True)
+    def sendto(self, data, addr=None):
+        cdef Address address
+        cdef Address* to = NULL
+        cdef Endpoint endpoint = self._endpoint
+        if type(data) is not bytes or not data or self._closing or self._buffer:
+            return Base.sendto(self, data, addr)
+        if endpoint.is_free and endpoint.parse(addr, &address):
+            to = &address
+        elif not endpoint.is_connected or addr is not None:
+            return Base.sendto(self, data, addr)
+        if to and PySys_Audit("socket.sendto", "OO", <void*>endpoint.sock, <void*>addr) < 0:
+            return refuse(self, take_error())
+        cdef int fd = descriptor_of_plain(endpoint.sock)
+        if send_to(fd, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), to) < 0:
+            if would_block():
+                return Base.sendto(self, data, addr)
+            error = last_os_error()
+            self._protocol.error_received(error)

@@ -1,0 +1,24 @@
+cimport cython
+
+from wakeloop.transports.raw_socket cimport Address
+from wakeloop.runtime.current_thread cimport CurrentThread
+
+
+cdef extern from "flusher.h":
+    ctypedef struct wl_cork:
+        pass
+
+
+@cython.final
+cdef class Cork:
+    cdef wl_cork listing
+    cdef void* runtime
+    cdef object own_end  # These two are None unless the peer is on this machine.
+    cdef object other_end
+
+    cdef int flag(self, int fd, Py_ssize_t size) except -1
+    cdef void push_soon(self, int fd) noexcept
+    cdef void push_now(self) noexcept
+
+
+cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* peer)

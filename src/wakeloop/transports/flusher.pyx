@@ -1,0 +1,87 @@
+# distutils: sources = csrc/flusher.c
+"""When a TCP write is corked: sent with `MSG_MORE`, for flusher.c to push a moment later.
+
+The kernel has the bytes either way. Corking pays only if the loop has something else to do while
+they are transmitted, so a loop that runs out of I/O pushes them itself.
+"""
+
+cimport cython
+
+from wakeloop.transports.raw_socket cimport Address, port_of, same_host
+from wakeloop.runtime.ready_queue cimport this_thread
+from wakeloop.runtime.current_thread cimport IdleWork, CurrentThread
+
+import os
+import sys
+
+
+cdef extern from "flusher.h" nogil:
+    int wl_cork_flag(wl_cork* cork, int fd)
+    void wl_cork_list(wl_cork* cork, int fd)
+    void wl_cork_release(wl_cork* cork)
+    bint wl_flusher_has_work()
+    void wl_flusher_push_all()
+
+
+cdef enum:
+    LARGEST_CORKED_WRITE = 32 * 1024  # A larger one fills packets by itself.
+
+
+@cython.final
+@cython.internal
+cdef class PushCorked(IdleWork):
+    cdef bint is_waiting(self) noexcept:
+        return wl_flusher_has_work()
+
+    cdef void run(self) noexcept:
+        if wl_flusher_has_work():
+            wl_flusher_push_all()
+
+
+cdef PushCorked PUSH_CORKED = PushCorked()
+cdef bint is_enabled = sys.platform == "linux" and os.environ.get("WAKELOOP_FLUSHER") != "0"
+# The two ports of each connection in this process whose peer is on this machine.
+cdef set local_ends = set()
+
+
+@cython.final
+@cython.no_gc
+cdef class Cork:
+    """Decides which of one connection's writes are corked. Dropping it pushes them."""
+
+    def __dealloc__(self):
+        self.push_now()
+        if local_ends is not None:
+            local_ends.discard(self.own_end)
+
+    cdef int flag(self, int fd, Py_ssize_t size) except -1:
+        """`MSG_MORE` if this write is to be corked, and else 0. `push_soon` must follow it."""
+        if size > LARGEST_CORKED_WRITE or this_thread().runtime != self.runtime:
+            return 0
+        # A peer in this process needs no waking, and expects the bytes in its very next turn.
+        if self.other_end is not None and self.other_end in local_ends:
+            return 0
+        if not (<CurrentThread>self.runtime).ready_queue.has_entries() and not wl_flusher_has_work():
+            return 0
+        return wl_cork_flag(&self.listing, fd)
+
+    cdef void push_soon(self, int fd) noexcept:
+        wl_cork_list(&self.listing, fd)
+
+    cdef void push_now(self) noexcept:
+        """Push, and keep the flusher off the socket until its next corked write."""
+        wl_cork_release(&self.listing)
+
+
+cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* peer):
+    """For a TCP connection, which must keep `runtime` alive. None if its writes are never corked."""
+    if not is_enabled or runtime.timers.is_virtual:  # That clock would outrun the flusher.
+        return None
+    cdef Cork cork = Cork.__new__(Cork)
+    cork.runtime = <void*>runtime
+    runtime.idle_work = PUSH_CORKED
+    if same_host(local, peer):
+        cork.own_end = port_of(local) << 16 | port_of(peer)
+        cork.other_end = port_of(peer) << 16 | port_of(local)
+        local_ends.add(cork.own_end)
+    return cork

@@ -1,0 +1,13 @@
+import asyncio
+
+from typing_extensions import disjoint_base
+
+from wakeloop.transports.connection import Connection
+
+@disjoint_base
+class ReadTransport(Connection):
+    max_size: int
+    def set_protocol(self, protocol: asyncio.BaseProtocol) -> None: ...
+    def is_reading(self) -> bool: ...
+    def pause_reading(self) -> None: ...
+    def resume_reading(self) -> None: ...
