@@ -14,9 +14,9 @@ from test.test_asyncio import (
     test_tasks,
     utils,
 )
+from wakeloop.aio.future import AsyncioFuture
 
 import wakeloop
-from wakeloop.aio.future import Promise
 
 
 class OnOurLoop(utils.TestCase):
@@ -55,13 +55,13 @@ class Sendfile(test_sendfile.SendfileTestsBase, OnOurLoop):
 
 
 def noted(future):
-    if issubclass(type(future), (wakeloop.Task, Promise)):
+    if issubclass(type(future), (wakeloop.Task, AsyncioFuture)):
         note(OUR_TYPE)
     return future
 
 
 class Tasks(test_tasks.BaseTaskTests, OnOurLoop):
-    Task, Future = wakeloop.Task, Promise
+    Task, Future = wakeloop.Task, AsyncioFuture
     all_tasks = staticmethod(asyncio.all_tasks)
     current_task = staticmethod(asyncio.current_task)
 
@@ -74,13 +74,13 @@ class Tasks(test_tasks.BaseTaskTests, OnOurLoop):
 
 
 class Futures(test_futures.BaseFutureTests, OnOurLoop):
-    cls = Promise
+    cls = AsyncioFuture
 
     def setUp(self):
         super().setUp()
         # These look for the class's name in messages, where ours goes by asyncio's.
         if self._testMethodName.startswith(("test_future_repr", "test_future_exception_never")):
-            self.cls = type("Future", (Promise,), {})
+            self.cls = type("Future", (AsyncioFuture,), {})
 
     def _new_future(self, *args, **options):
         return noted(self.cls(*args, **options))
@@ -88,7 +88,7 @@ class Futures(test_futures.BaseFutureTests, OnOurLoop):
 
 class Callbacks(test_futures.BaseFutureDoneCallbackTests, OnOurLoop):
     def _new_future(self):
-        return noted(Promise(loop=self.loop))
+        return noted(AsyncioFuture(loop=self.loop))
 
 
 # What is built on the loop. These make theirs with asyncio.new_event_loop().

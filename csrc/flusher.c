@@ -147,7 +147,7 @@ __attribute__((constructor)) static void set_up(void) {
     cannot_start = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0;
 }
 
-/* Whether the thread is running, or could be started. It inherits a mask that blocks all signals. */
+/* Whether the thread is running, or could be started. It inherits a mask of all signals. */
 static bool start(void) {
     if (forks_waiting) return false;
     if (state == ENDED) join();

@@ -1,6 +1,6 @@
-/* Where a woken task goes: a loop's ready queue, or a pool of workers.
+/* Where a woken task goes: a loop's ready queue, a pool of workers, or a combinator's wake set.
  *
- * A wake may come after the executor has gone, so each task cell holds a count on its scheduler.
+ * A wake may come after the executor has gone, so each cell holds a reference to its scheduler.
  */
 #ifndef WL_SCHEDULER_H
 #define WL_SCHEDULER_H
@@ -22,8 +22,13 @@ static inline void wl_scheduler_retain(wl_scheduler *scheduler) {
     atomic_fetch_add_explicit(&scheduler->refs, 1, memory_order_relaxed);
 }
 
+static inline size_t wl_scheduler_refs(wl_scheduler *scheduler) {
+    return atomic_load(&scheduler->refs);
+}
+
 static inline void wl_scheduler_release(wl_scheduler *scheduler) {
-    if (atomic_fetch_sub_explicit(&scheduler->refs, 1, memory_order_acq_rel) == 1) scheduler->destroy(scheduler);
+    if (atomic_fetch_sub_explicit(&scheduler->refs, 1, memory_order_acq_rel) == 1)
+        scheduler->destroy(scheduler);
 }
 
 #endif

@@ -26,6 +26,7 @@ extern const wl_waker_vtable wl_task_vtable;
 typedef enum { WL_SLOT_CLONE, WL_SLOT_WAKE, WL_SLOT_WAKE_BY_REF, WL_SLOT_DROP } wl_slot;
 typedef void (*wl_cell_observer)(wl_cell *cell, wl_slot slot);
 void wl_cell_observe(wl_cell_observer observer);
+wl_cell *wl_cell_observed(void *data, wl_slot slot);
 
 /* Carry out what a transition asked for. */
 static inline void wl_cell_act(wl_cell *cell, wl_action action) {
@@ -39,8 +40,8 @@ static inline void wl_cell_act(wl_cell *cell, wl_action action) {
     }
 }
 
-/* Cells of one scheduler that are kept for its next tasks, which spares each a malloc, a free and two
- * atomic operations. Its owner must keep two threads from using it at once. */
+/* Cells that are kept for a scheduler's next tasks, which spares each a malloc, a free and two
+ * atomic operations. Only one thread at a time may use it. Below, `spares` may be NULL. */
 typedef struct wl_spare_cells {
     wl_entry *newest;
     size_t count, room;
@@ -62,7 +63,7 @@ static inline void wl_cell_free_spares(wl_spare_cells *spares) {
 static inline wl_cell *wl_cell_new(wl_scheduler *scheduler, wl_spare_cells *spares,
                                    const wl_entry_kind *kind, void *task, uint64_t state) {
     wl_cell *cell;
-    if (spares->count) {
+    if (spares && spares->count) {
         cell = wl_cell_take_spare(spares);
     } else {
         if (!(cell = malloc(sizeof *cell))) return NULL;
@@ -90,7 +91,7 @@ static inline bool wl_cell_park(wl_cell *cell, bool needs_waker) {
 
 static inline void wl_cell_finish(wl_cell *cell, wl_spare_cells *spares) {
     wl_action action = wl_state_finish(&cell->state);
-    if (action == WL_FREE && spares->count < spares->room) {
+    if (action == WL_FREE && spares && spares->count < spares->room) {
         cell->entry.next = spares->newest;
         spares->newest = &cell->entry;
         spares->count++;

@@ -1,45 +1,69 @@
-/* Wakers for the children of a combinator, so that one wake polls one child.
+/* A wake set: the scheduler of a combinator's children, so that one wake polls one child.
  *
- * A child has the state word of a task (task_state.h), and a wake set is its ready queue. Waking
- * a child queues it there, and wakes the parent: whoever polls the combinator. Any thread may use
- * a child's waker, with or without the GIL, and after the set has closed.
+ * Each child has a task cell. Waking one queues it here, and wakes the parent: whoever polls the
+ * combinator. Any thread may use a child's waker, even after the set has closed. The functions
+ * below are for the set's one owner. Nothing is woken or dropped under the lock, since either can
+ * run any code.
  */
 #ifndef WL_WAKE_SET_H
 #define WL_WAKE_SET_H
 
-#include <stddef.h>
+#include <pthread.h>
 
-#include "wakeloop.h"
+#include "task_cell.h"
 
-typedef struct wl_wake_set wl_wake_set;
-typedef struct wl_child wl_child;
+typedef struct wl_wake_set {
+    wl_scheduler scheduler;
+    wl_list collected;    /* The owner's: what it will poll in this round. */
+    pthread_mutex_t lock; /* Guards the rest. */
+    wl_list woken;
+    wl_waker parent; /* Its vtable is NULL when there is none. */
+    bool closed;
+} wl_wake_set;
 
 /* NULL if there is no memory. */
 wl_wake_set *wl_wake_set_new(void);
 
+/* A new child's cell, RUNNING for its first poll, or NULL if there is no memory. */
+static inline wl_cell *wl_wake_set_add(wl_wake_set *set, const wl_entry_kind *kind, void *owner) {
+    return wl_cell_new(&set->scheduler, NULL, kind, owner, WL_RUNNING);
+}
+
+/* Begin a round with the children that have been woken so far. */
+static inline void wl_wake_set_collect(wl_wake_set *set) {
+    pthread_mutex_lock(&set->lock);
+    for (wl_entry *entry; (entry = wl_list_pop(&set->woken));) wl_list_push(&set->collected, entry);
+    pthread_mutex_unlock(&set->lock);
+}
+
+/* Start the round's next child, or return NULL. It must then be parked or finished. */
+static inline wl_cell *wl_wake_set_next(wl_wake_set *set) {
+    for (wl_entry *entry; (entry = wl_list_pop(&set->collected));)
+        if (wl_cell_start((wl_cell *)entry)) return (wl_cell *)entry;
+    return NULL;
+}
+
+/* Wake `parent` as soon as a child is queued, which may be now. */
+static inline void wl_wake_set_watch(wl_wake_set *set, const wl_waker *parent) {
+    wl_waker copy = wl_waker_clone(parent);
+    pthread_mutex_lock(&set->lock);
+    wl_waker earlier = set->parent;
+    bool is_due = set->woken.head || set->collected.head;
+    set->parent = is_due ? (wl_waker){0} : copy;
+    pthread_mutex_unlock(&set->lock);
+    if (is_due) wl_waker_wake(&copy);
+    if (earlier.vtable) wl_waker_drop(&earlier);
+}
+
 /* Give the set up, after finishing each child. It is freed with the last of their wakers. */
-void wl_wake_set_close(wl_wake_set *set);
-
-/* How many children are queued. Some may have been finished since. */
-size_t wl_wake_set_count(wl_wake_set *set);
-
-/* Start the child that was woken first, or return NULL. It must then be parked or finished. */
-wl_child *wl_wake_set_next(wl_wake_set *set);
-
-/* Wake `parent` as soon as a child is queued, which may be now. NULL forgets the last parent. */
-void wl_wake_set_watch(wl_wake_set *set, const wl_waker *parent);
-
-/* A child that has not been woken yet, or NULL if there is no memory. */
-wl_child *wl_child_new(wl_wake_set *set, size_t number);
-
-size_t wl_child_number(const wl_child *child);
-
-/* Borrowed: it is good until the child is finished, and must be cloned to be kept. */
-wl_waker wl_child_waker(wl_child *child);
-
-/* Its poll answered PENDING. False if it kept no waker, and then it must be finished. */
-bool wl_child_park(wl_child *child);
-
-void wl_child_finish(wl_child *child);
+static inline void wl_wake_set_close(wl_wake_set *set) {
+    pthread_mutex_lock(&set->lock);
+    set->closed = true; /* From now on no waker touches the rest. */
+    pthread_mutex_unlock(&set->lock);
+    for (wl_entry *entry; (entry = wl_list_pop(&set->collected));) wl_cell_discard(entry);
+    for (wl_entry *entry; (entry = wl_list_pop(&set->woken));) wl_cell_discard(entry);
+    if (set->parent.vtable) wl_waker_drop(&set->parent);
+    wl_scheduler_release(&set->scheduler);
+}
 
 #endif

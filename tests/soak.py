@@ -14,7 +14,7 @@ import threading
 import time
 
 import wakeloop as wl
-from wakeloop.aio.task_host import live_task_cells
+from wakeloop.runtime.multi_thread import live_task_cells
 
 HOST = "127.0.0.1"
 # What each may gain after the warm-up. Allocators settle slowly, and the thread pool fills lazily.

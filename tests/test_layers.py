@@ -1,26 +1,38 @@
 """Imports point down the layers. Cython accepts a cycle silently, so only this keeps them so."""
 
-import graphlib
 import re
 
 from support import ROOT
 
 SOURCE = ROOT / "src" / "wakeloop"
 
-# From the top. A name is a module or a package of wakeloop.
-LAYERS = [
-    {"__main__"},
-    {"cli"},
-    {"trace"},
-    {"__init__"},
-    {"executor"},
-    {"time", "combinators", "blocking", "sync", "net", "native"},
-    {"event_loop"},
-    {"transports"},
-    {"aio", "runtime", "core"},
-    {"ffi"},
+# From the bottom. A file imports only what is listed before it.
+LAYERS = """
+    ffi: capi csrc socket_calls read_buffer frames collector lazy_context recycle
+    core: errors thread_state poll waker asyncio_bridge future basics coroutine
+    runtime: ready_queue poller clock timers reactor runtime sleep completion raw_task prefetch
+    runtime: current_thread multi_thread
+    aio: private handle attributes future task foreign loop_core asyncgens
+    transports: raw_socket flusher socket_view write_buffer connection read_transport
+    transports: stream_transport datagram_transport tls start_tls acceptor sockets
+    : event_loop
+    combinators: subtask group select join unordered
+    : time blocking
+    sync: wait_queue parking channel oneshot locks
+    net: async_fd socket stream addresses listener tcp unix udp __init__
+    native: api __init__
+    executor: worker_threads shutdown __init__
+    : __init__
+    trace: events probe sampler tracer replay timeline text trace_event page recording hangs
+    trace: __init__
+    cli: stopwatch launch results comparison watching __init__
+    : __main__
+"""
+ORDER = [
+    f"{package.strip()}.{name}".removesuffix(".__init__").strip(".") or "__init__"
+    for package, _, names in (line.partition(":") for line in LAYERS.splitlines())
+    for name in names.split()
 ]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
 IMPORT = re.compile(
     r"^\s*(?:from wakeloop\.?([\w.]*) c?import \(?\s*([\w, ]*)|c?import wakeloop\.?([\w.]*))", re.M
@@ -52,22 +64,31 @@ def test_the_scan_finds_both_imports_and_cimports():
     assert "net" in graph["__init__"]
 
 
-def test_no_import_points_up_a_layer():
+def test_a_file_imports_only_what_is_listed_before_it():
+    graph = read_imports()
+    assert set(ORDER) <= set(graph)
     upward = [
         (module, target)
-        for module, targets in read_imports().items()
+        for module, targets in graph.items()
         for target in targets
-        if DEPTH[target.split(".")[0]] < DEPTH[module.split(".")[0]]
+        if ORDER.index(target) > ORDER.index(module)
     ]
     assert upward == []
 
 
-def test_no_imports_form_a_cycle():
-    graph = read_imports()
-    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
+def test_below_asyncios_types_only_the_errors_and_the_bridge_import_asyncio():
+    below = ORDER[: ORDER.index("aio.private")]
+    importers = {
+        module_name(path)
+        for path in SOURCE.rglob("*.p[yx]*")
+        if path.suffix != ".pyc"
+        and re.search(r"^\s*(from|import) _?asyncio", path.read_text(), re.M)
+    }
+    assert importers.intersection(below) == {"core.errors", "core.asyncio_bridge"}
 
 
-def test_each_cython_module_has_a_stub_and_includes_no_text():
+def test_no_stub_is_empty_and_no_module_includes_text():
+    for path in SOURCE.rglob("*.pyi"):
+        assert re.search(r"^(class|def|\w+:)", path.read_text(), re.M), path
     for path in SOURCE.rglob("*.pyx"):
-        assert path.with_suffix(".pyi").exists(), path
         assert not re.search(r"^include ", path.read_text(), re.M), path

@@ -109,7 +109,8 @@ static void run_loop(int until) {
     wl_queue_set_running(queue, true);
     while (atomic_load(&unfinished) > until) {
         wl_queue_begin_batch(queue);
-        for (wl_entry *entry; (entry = wl_queue_next_in_batch(queue));) entry->kind->run(entry, NULL);
+        for (wl_entry *entry; (entry = wl_queue_next_in_batch(queue));)
+            entry->kind->run(entry, NULL);
         if (atomic_load(&unfinished) > until && wl_queue_fall_asleep(queue)) {
             wait_for_ring(queue_bell[0]);
             wl_queue_wake_up(queue);
@@ -149,7 +150,8 @@ static void run_generation(bool closes_early) {
     for (wl_entry *entry; (entry = wl_list_pop(&queue->local));) entry->kind->discard(entry);
     for (int end = 0; end < 2; end++) close(queue_bell[end]), close(pool_bell[end]);
     wl_scheduler_release(&queue->scheduler);
-    for (size_t i = 0; i <= WORKERS; i++) wl_scheduler_release(wl_worker_scheduler(wl_pool_worker(pool, i)));
+    for (size_t i = 0; i <= WORKERS; i++)
+        wl_scheduler_release(wl_worker_scheduler(wl_pool_worker(pool, i)));
 
     atomic_store(&wakers_may_leave, true);
     for (size_t i = 0; i < WAKERS; i++) pthread_join(wakers[i], NULL);

@@ -84,7 +84,7 @@ static void wake_one(wl_pool *pool) {
     } else if (pool->driver_is_idle) {
         pool->driver_is_idle = false;
         atomic_fetch_sub(&pool->idle, 1);
-        wl_bell_ring(pool->bell); /* Under the lock, so the driver cannot have left and closed it. */
+        wl_bell_ring(pool->bell); /* Under the lock, so the driver cannot have closed it. */
     }
     pthread_mutex_unlock(&pool->lock);
 }

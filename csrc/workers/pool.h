@@ -20,8 +20,8 @@ typedef struct wl_worker wl_worker;
 /* Ringing `bell` must end the driver's wait in the poller. NULL when out of memory. */
 wl_pool *wl_pool_new(size_t workers, int bell);
 
-/* An index equal to the number of workers gives the scheduler of tasks spawned from outside. The caller
- * has one hold on each of these schedulers, and the pool is freed with the last. */
+/* An index equal to the number of workers gives the scheduler of tasks spawned from outside.
+ * The caller has one reference to each scheduler, and the pool is freed with the last. */
 wl_worker *wl_pool_worker(wl_pool *pool, size_t index);
 wl_scheduler *wl_worker_scheduler(wl_worker *worker);
 

@@ -4,21 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 from wakeloop import net
-from wakeloop.event_loop import new_event_loop
+from wakeloop.aio.task import Task, spawn, spawn_local
 from wakeloop.blocking import spawn_blocking
 from wakeloop.combinators.join import join
-from wakeloop.combinators.select import select
+from wakeloop.combinators.select import select, timeout
 from wakeloop.combinators.unordered import Unordered
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
-from wakeloop.core.future import Future, LostWakeError
+from wakeloop.core.errors import LostWakeError
+from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.runtime.sleep import now, sleep, sleep_until
-from wakeloop.aio.spawn import spawn, spawn_local
-from wakeloop.aio.task import Task
 from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
-from wakeloop.native import get_include
+from wakeloop.event_loop import new_event_loop
 from wakeloop.executor import Executor, run
+from wakeloop.native import get_include
+from wakeloop.runtime.sleep import now, sleep, sleep_until
 from wakeloop.sync.channel import (
     ChannelClosed,
     ChannelEmpty,
@@ -29,7 +29,7 @@ from wakeloop.sync.channel import (
 )
 from wakeloop.sync.locks import Event, Lock, Semaphore
 from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
-from wakeloop.time import interval, timeout
+from wakeloop.time import interval
 
 __all__ = [
     "PENDING",

@@ -6,12 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
+from wakeloop.aio.task import Task, spawn
 from wakeloop.core.future import Future
-from wakeloop.runtime.runtime import require_executor
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.aio.spawn import spawn
-from wakeloop.aio.task import Task
 from wakeloop.core.waker import AtomicWaker, Context
+from wakeloop.runtime.runtime import require_executor
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

@@ -1,6 +1,6 @@
 """The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones.
 
-Each private name of asyncio's that is used or overridden here is listed in `core/asyncio_private`.
+Each private name of asyncio's that is used or overridden here is listed in `aio/private.pyx`.
 """
 
 import asyncio
@@ -11,11 +11,10 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
-from wakeloop.transports.sockets import SocketLoop
-from wakeloop.aio.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
-from wakeloop.aio.fast_calls import adopt_loop_methods
 from wakeloop.aio.asyncgens import start_cleanup
-from wakeloop.aio.loop_core import every_loop
+from wakeloop.aio.loop_core import adopt_loop_methods, every_loop
+from wakeloop.aio.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
+from wakeloop.transports.sockets import SocketLoop
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

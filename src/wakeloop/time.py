@@ -1,85 +1,14 @@
-"""`timeout` and `interval`, which are built on `sleep`."""
+"""`interval`, which is built on `sleep`."""
 
 import math
-from asyncio import CancelledError
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from datetime import timedelta
-from typing import Any, TypeVar
 
-from wakeloop.combinators.branch import Branch
-from wakeloop.combinators.combinator import Combinator, cancel_children
-from wakeloop.core.errors import discard
 from wakeloop.core.future import Future
-from wakeloop.runtime.runtime import require_executor
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.runtime.sleep import now, sleep, sleep_until, to_seconds
 from wakeloop.core.waker import Context
-
-T = TypeVar("T")
-
-
-class Timeout(Combinator[T]):
-    __slots__ = ("_deadline", "_expired", "_seconds")
-    _name = "timeout"
-    _racing = True
-    _owns_tasks = True
-
-    def __init__(self, seconds: float, awaitable: Awaitable[T]) -> None:
-        super().__init__([awaitable])
-        self._seconds = seconds
-        self._deadline = sleep(seconds)
-        self._expired = False
-
-    def _start(self) -> None:
-        require_executor("timeout()")
-        super()._start()
-        for child in self._children:
-            if isinstance(child.future, Branch):
-                child.future._on_decided = self._on_decided
-
-    def _poll_children(self, cx: Context) -> Poll[T]:
-        # The deadline is no child, so that a greedy child cannot use up its share of the budget.
-        is_timing = not self._expired and not self._is_cancelled
-        is_due = is_timing and self._deadline.poll(cx) is not PENDING
-        child = self._children.poll(cx)
-        if child is None and is_due:
-            self._expired = True
-            cancel_children(self._children)
-            child = self._children.poll(cx)
-        if self._children:
-            return PENDING
-        try:
-            if child is None:  # It was a plain future, and has been closed.
-                raise self._cancellation()
-            return Ready(child.result())
-        except CancelledError as cancellation:
-            if self._is_cancelled or not self._expired:
-                raise
-            raise TimeoutError(f"timed out after {self._seconds:g} s") from cancellation
-
-    def _release(self) -> list[Future[Any]]:
-        return [*super()._release(), self._deadline]
-
-    def __repr__(self) -> str:
-        return f"timeout({self._seconds:g})"
-
-
-def timeout(seconds: float | timedelta, awaitable: Awaitable[T]) -> Future[T]:
-    """A future for the result of `awaitable`, if it comes within `seconds` of the first poll.
-
-    Otherwise it is cancelled and waited for, and TimeoutError is raised. If it gives a result even
-    so, that is returned, and so no message is lost.
-
-    Cancelling this cancels `awaitable` in the same way. If a result comes even so, it arrives, and
-    the task is cancelled at its next `await`.
-    """
-    try:
-        limit = to_seconds(seconds, "timeout")
-    except (TypeError, ValueError):
-        discard(seconds)  # The arguments may be in the order of asyncio.wait_for().
-        discard(awaitable)
-        raise
-    return Timeout(limit, awaitable)
+from wakeloop.runtime.runtime import require_executor
+from wakeloop.runtime.sleep import now, sleep_until, to_seconds
 
 
 class Interval(AsyncIterator[float]):

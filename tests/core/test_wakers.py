@@ -7,7 +7,7 @@ import pytest
 from support import Gate, counting_waker, run_script, settle
 
 import wakeloop as wl
-from wakeloop.aio.task_host import live_task_cells
+from wakeloop.runtime.multi_thread import live_task_cells
 
 
 def nothing(data):

@@ -6,7 +6,6 @@ import contextlib
 from support import settle
 
 import wakeloop as wl
-from wakeloop.core.errors import wait_for
 from wakeloop.runtime.runtime import executor_is_running
 
 NOBODY = wl.Context(wl.Waker.noop())
@@ -36,7 +35,7 @@ def start(awaitable):
     """A task of the kind that this thread has."""
     if executor_is_running():
         return wl.spawn(awaitable)
-    return asyncio.ensure_future(wait_for(awaitable))
+    return asyncio.ensure_future(awaitable)
 
 
 async def started(awaitable):

@@ -353,18 +353,19 @@ def test_what_cannot_be_awaited_is_refused_and_the_coroutines_are_closed(call):
     assert {inspect.getcoroutinestate(each) for each in coroutines} == {inspect.CORO_CLOSED}
 
 
-@each_without_executor
+@pytest.mark.parametrize("wrap", [wl.join, wl.select])
 def test_a_child_may_close_its_parent_but_not_poll_it(wrap):
-    def close_parent(cx):
-        parent.close()
-        cx.waker.wake()
-        return wl.PENDING
+    class Closer(Gate):
+        def poll(self, cx):
+            parent.close()
+            return super().poll(cx)
 
     parent = wrap(wl.poll_fn(lambda cx: parent.poll(cx)))
     with pytest.raises(RuntimeError, match="during its own poll"):
         parent.poll(NOBODY)
-    parent = wrap(wl.poll_fn(close_parent))
-    with pytest.raises(RuntimeError, match="closed during its own poll"):
+    parent = wrap(child := Closer())
+    assert (parent.poll(NOBODY), child.closes) == (wl.PENDING, 1)
+    with pytest.raises(RuntimeError, match="or been closed"):
         parent.poll(NOBODY)
 
 
@@ -393,7 +394,8 @@ def test_deep_nesting_raises_and_does_not_crash():
                 future = wrap(future)
             return future
 
-        for wrap in (wl.join, wl.select, timeout, unordered):
+        assert wl.run(nest(unordered)) == 0  # Its children are tasks, which do not nest.
+        for wrap in (wl.join, wl.select, timeout):
             try:
                 wl.run(nest(wrap))
             except RecursionError:
@@ -401,7 +403,7 @@ def test_deep_nesting_raises_and_does_not_crash():
         nest(wl.join).close()
         nest(wl.join)
     """)
-    assert output.split() == ["raised"] * 4
+    assert output.split() == ["raised"] * 3
 
 
 def test_a_wake_climbs_any_number_of_parents():

@@ -29,9 +29,10 @@ def test_the_first_failure_cancels_the_rest_and_waits_for_them(run_anywhere):
     assert run_anywhere(main()) == (True, True, 1)
 
 
-def test_of_two_failures_in_one_turn_the_first_is_raised():
+def test_of_two_failures_in_one_turn_the_first_is_raised_and_the_second_reported(reports):
     with pytest.raises(KeyError):
-        wl.run(wl.join(fail(KeyError()), fail(ValueError())))
+        wl.run(wl.join(fail(KeyError()), fail(ValueError("second"))))
+    assert str(reports.pop().exc_info[1]) == "second"
 
 
 def test_a_failure_in_cleanup_is_reported(run_anywhere, reports):

@@ -63,9 +63,9 @@ def test_when_two_coroutines_on_asyncio_queues_can_finish_together(run):
         task = await started(wl.select(*[queue.get() for queue in queues]))
         queues[1].put_nowait("a")
         queues[0].put_nowait("b")
-        return await task, queues[0].get_nowait()
+        return await task, queues[1].get_nowait()
 
-    assert run(main()) == ((1, "a"), "b")
+    assert run(main()) == ((0, "b"), "a")
 
 
 @each_wait

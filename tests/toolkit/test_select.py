@@ -13,14 +13,14 @@ def test_the_earliest_argument_that_is_ready_wins_and_the_rest_are_closed():
     assert [(gate.polls, gate.closes) for gate in (before, after)] == [(1, 1), (0, 1)]
 
 
-def test_of_those_that_wait_the_first_to_be_woken_wins():
+def test_the_earliest_argument_wins_whichever_was_woken_first():
     gates = [Gate(), Gate()]
     race = wl.select(*gates)
     assert race.poll(NOBODY) is wl.PENDING
     gates[1].open("first")
     gates[0].open("second")
-    assert race.poll(NOBODY) == wl.Ready((1, "first"))
-    assert (gates[0].polls, gates[0].closes, gates[1].closes) == (1, 1, 0)
+    assert race.poll(NOBODY) == wl.Ready((0, "second"))
+    assert (gates[1].polls, gates[1].closes, gates[0].closes) == (1, 1, 0)
 
 
 def test_losers_have_cleaned_up_by_the_time_it_returns_or_raises(run_anywhere):
@@ -98,3 +98,29 @@ def test_a_loser_that_returns_a_value_even_so_is_reported(run, reports):
 def test_selecting_from_nothing_is_an_error():
     with pytest.raises(ValueError, match="at least one"):
         wl.select()
+
+
+def test_a_ready_coroutine_in_first_place_beats_a_busy_channel(run_anywhere):
+    async def main():
+        (sender, receiver), stop = wl.channel(), asyncio.Event()
+        sender.try_send("left")
+        stop.set()
+        return await wl.select(stop.wait(), receiver.recv()), receiver.try_recv()
+
+    assert run_anywhere(main()) == ((0, True), "left")
+
+
+def test_a_coroutine_runs_only_inside_its_parents_poll(run_anywhere):
+    async def main():
+        gate, steps = Gate(), []
+
+        async def child():
+            steps.append(await gate)
+
+        race = wl.select(child())
+        assert race.poll(NOBODY) is wl.PENDING
+        gate.open("resumed")
+        await settle()
+        return steps.copy(), race.poll(NOBODY), steps
+
+    assert run_anywhere(main()) == ([], wl.Ready((0, None)), ["resumed"])

@@ -4,7 +4,7 @@ import math
 from datetime import timedelta
 
 import pytest
-from support import Gate
+from support import Gate, run_script
 from toolkit.probes import Sleeper, fail_in_cleanup, greedy, start
 
 import wakeloop as wl
@@ -95,11 +95,29 @@ def test_a_chain_of_timeouts_and_tasks_of_any_length_is_cancelled():
     sleeper = Sleeper()
 
     async def nest(depth):
-        await wl.timeout(60, nest(depth - 1) if depth else sleeper.run())
+        await wl.timeout(60, wl.spawn(nest(depth - 1)) if depth else sleeper.run())
 
     with pytest.raises(TimeoutError):
         in_virtual_time(wl.timeout(1, nest(3000)))
     assert sleeper.cleaned_up
+
+
+def test_timeouts_nested_past_the_recursion_limit_raise():
+    output = run_script("""
+        import logging, wakeloop as wl
+
+        async def nest(depth=0):
+            if depth % 100 == 0:  # So that the polls nest, and not the Python frames.
+                await wl.yield_now()
+            await wl.timeout(60, nest(depth + 1))
+
+        logging.disable()
+        try:
+            wl.run(nest())
+        except RecursionError:
+            print("raised")
+    """)
+    assert output == "raised\n"
 
 
 def test_a_bad_timeout_is_refused_and_the_coroutine_is_closed():

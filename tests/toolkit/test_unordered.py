@@ -165,3 +165,51 @@ def test_threads_push_while_a_worker_reads(run_in_parallel):
         return sorted(await reader)
 
     assert run_in_parallel(main()) == list(range(1001))
+
+
+def test_a_push_starts_its_child_with_nobody_reading(run_anywhere):
+    async def main():
+        unordered, sleeper = wl.Unordered(), Sleeper()
+        unordered.push(sleeper.run())
+        await settle()
+        assert sleeper.started
+        await unordered.aclose()
+
+    run_anywhere(main())
+
+
+def test_one_that_is_never_read_is_warned_of():
+    with pytest.warns(RuntimeWarning, match="never awaited"):
+        wl.Unordered([settle()])
+
+
+def test_a_future_goes_on_while_the_reader_is_busy(run_anywhere):
+    async def main():
+        sender, receiver = wl.channel(1)
+        sender.try_send(1)
+        unordered = wl.Unordered([sender.send(2), settle()])
+        await anext(unordered)
+        return await receiver.recv(), await receiver.recv()
+
+    assert run_anywhere(main()) == (1, 2)
+
+
+def test_a_childs_stop_async_iteration_does_not_end_it(run_anywhere):
+    async def main():
+        unordered = wl.Unordered([fail(StopAsyncIteration()), settle()])
+        with pytest.raises(RuntimeError, match="StopAsyncIteration"):
+            await collect(unordered)
+        return await collect(unordered)
+
+    assert run_anywhere(main()) == [None]
+
+
+def test_aclose_reports_the_errors_that_nobody_read(run_anywhere, reports):
+    async def main():
+        unordered = wl.Unordered([wl.ready(None), fail(KeyError("unread"))])
+        await anext(unordered)
+        await settle()
+        await unordered.aclose()
+
+    run_anywhere(main())
+    assert reports.pop().exc_info[1].args == ("unread",)

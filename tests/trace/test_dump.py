@@ -29,6 +29,20 @@ def dump_beside(start):
     return wl.run(main())
 
 
+def test_it_descends_into_the_children_of_combinators():
+    async def innermost():
+        await Gate()
+
+    async def child():
+        await wl.select(wl.pending(), innermost())
+
+    with wl.trace.record() as recording:
+        report = dump_beside(lambda: wl.spawn(wl.timeout(60, child()), "parent"))
+    assert re.search(r"inside parent\n.* in \S*child\n", report)
+    assert re.search(r"waiting on Gate.*inside Task-\d+\n.* in \S*innermost\n", report)
+    assert any(e.kind == "poll" and e.what.endswith("innermost") for e in recording.events)
+
+
 def test_a_waiting_task_shows_its_future_its_wakers_and_its_awaits():
     async def inner():
         await Gate()

@@ -263,6 +263,7 @@ def test_a_cancellation_that_the_child_finishes_without_seeing_goes_to_its_paren
         children.append(wl.spawn(last_step()))
         parent_waits.set()
         await children[0]
+        await wl.pending()
 
     async def main():
         task = spawn_parent(parent())

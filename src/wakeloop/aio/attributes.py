@@ -1,16 +1,107 @@
-"""The repr and the stack of a task that another thread may be stepping.
-
-asyncio's code for these reads a coroutine's frames as it goes. It raises if they change meanwhile,
-and without the GIL it can crash. So it is given a still picture of the task.
-"""
+"""The cold attributes of futures and tasks: what asyncio and its libraries read, and the reprs."""
 
 import asyncio
+import contextvars
 import reprlib
-from types import CoroutineType, FrameType
+from types import CoroutineType, FrameType, GenericAlias
 from typing import Any, TextIO
 
-from wakeloop.aio.private import task_get_stack, task_print_stack, task_repr
+from wakeloop.aio.private import (
+    future_repr,
+    task_behind,
+    task_get_stack,
+    task_print_stack,
+    task_repr,
+)
 from wakeloop.ffi.frames import places_of
+
+
+class FutureAttributes:
+    """A base of our future and our task, beside `Completion`."""
+
+    __slots__ = ()
+    __class_getitem__: Any = classmethod(GenericAlias)
+    _source_traceback = None
+
+    @property
+    def _loop(self: Any) -> Any:
+        return self.get_loop() if self._is_bound else None
+
+    @property
+    def _state(self: Any) -> str:
+        return "PENDING" if not self.done() else "CANCELLED" if self.cancelled() else "FINISHED"
+
+    @property
+    def _result(self: Any) -> Any:
+        return self._peek()[0]
+
+    @property
+    def _exception(self: Any) -> Any:
+        return self._peek()[1]
+
+    @property
+    def _log_traceback(self: Any) -> Any:
+        return self._is_unretrieved
+
+    @_log_traceback.setter
+    def _log_traceback(self: Any, wanted: bool) -> None:
+        if wanted:
+            raise ValueError("_log_traceback can only be set to False")
+        self._is_unretrieved = False
+
+    @property
+    def _callbacks(self: Any) -> list[tuple[Any, contextvars.Context]] | None:
+        callbacks = []
+        for waiter, context in self._waiters():
+            if context is contextvars.Context:  # An empty one that has not been made.
+                callbacks.append((waiter, contextvars.Context()))
+            elif context is not None:
+                callbacks.append((waiter, context))
+            elif isinstance(waiter, TaskAttributes):
+                callbacks.append((waiter._wakeup, waiter.get_context()))  # type: ignore[attr-defined]
+        return callbacks or None
+
+    @property
+    def _asyncio_awaited_by(self: Any) -> frozenset[Any] | None:
+        """For 3.14's call graphs. asyncio records this only on its own futures, so work it out."""
+        tasks = {w if isinstance(w, TaskAttributes) else task_behind(w) for w, _ in self._waiters()}
+        return frozenset(tasks - {None}) or None
+
+    def __repr__(self: Any) -> str:
+        return future_repr(self) if self._is_bound else f"<{type(self).__name__} uninitialized>"
+
+
+class TaskAttributes(FutureAttributes):
+    """asyncio's code reads a coroutine's frames as it goes. It raises if they change meanwhile,
+    and without the GIL it can crash. So a task that another thread may step is given as a snapshot.
+    """
+
+    __slots__ = ()
+
+    def get_stack(self: Any, *, limit: int | None = None) -> list[FrameType]:
+        frames = task_get_stack(still(self), limit)
+        return [getattr(frame, "original", frame) for frame in frames]
+
+    def print_stack(self: Any, *, limit: int | None = None, file: TextIO | None = None) -> None:
+        frames = task_get_stack(still(self), limit)
+        task_print_stack(Snapshot(self, get_stack=lambda limit: frames), limit, file)
+
+    def set_result(self, result: object, /) -> None:
+        raise RuntimeError("Task does not support set_result operation")
+
+    def set_exception(self, exception: object, /) -> None:
+        raise RuntimeError("Task does not support set_exception operation")
+
+    @reprlib.recursive_repr()
+    def __repr__(self: Any) -> str:
+        return task_repr(still(self)) if self._is_bound else "<Task uninitialized>"
+
+
+def awaited_by(task: asyncio.Task[Any]) -> object:
+    """What the task waits on: an asyncio future or task, a `Future`, or None."""
+    waiter = getattr(task, "_fut_waiter", None)
+    future = getattr(waiter, "future", waiter)
+    return getattr(future, "completion", future)
 
 
 class Snapshot:
@@ -31,7 +122,9 @@ class Snapshot:
         return self.original.__class__
 
 
-def picture_of(task: asyncio.Task[Any]) -> Snapshot:
+def still(task: Any) -> object:
+    if not task._may_move:
+        return task
     coroutine: object = task.get_coro()
     if type(coroutine) is CoroutineType:
         outermost = None
@@ -39,18 +132,4 @@ def picture_of(task: asyncio.Task[Any]) -> Snapshot:
             frame, line = places[0]
             outermost = Snapshot(frame, f_lineno=line, f_back=None)
         coroutine = Snapshot(coroutine, cr_frame=outermost)
-    return Snapshot(task, _coro=coroutine)
-
-
-@reprlib.recursive_repr()
-def describe(task: asyncio.Task[Any]) -> str:
-    return task_repr(picture_of(task))
-
-
-def get_stack(task: asyncio.Task[Any], limit: int | None) -> list[FrameType]:
-    return [getattr(frame, "original", frame) for frame in task_get_stack(picture_of(task), limit)]
-
-
-def print_stack(task: asyncio.Task[Any], limit: int | None, file: TextIO | None) -> None:
-    frames = task_get_stack(picture_of(task), limit)
-    task_print_stack(Snapshot(task, get_stack=lambda limit: frames), limit, file)
+    return Snapshot(task, _coro=coroutine, _callbacks=task._callbacks)

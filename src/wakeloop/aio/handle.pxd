@@ -2,11 +2,13 @@ cimport cython
 from cpython.object cimport PyObject
 
 from wakeloop.ffi.csrc cimport wl_timer
-from wakeloop.runtime.runtime cimport Runtime
 from wakeloop.runtime.ready_queue cimport Runnable
+from wakeloop.runtime.runtime cimport Runtime
 
 
 cdef class Handle(Runnable):
+    cdef unsigned char is_cancelled
+    cdef unsigned char count
     cdef Runtime runtime
     cdef readonly object _callback
     # Up to two arguments are kept without their tuple: one object fewer for the collector to scan.
@@ -32,7 +34,6 @@ cdef class TimerHandle(Handle):
 cdef int report_caught(Runtime runtime, dict details) except -1
 cdef Handle new_handle(Runtime runtime, object callback, tuple args, object context)
 cdef Handle call_soon(Runtime runtime, object callback, tuple args, object context)
-cdef TimerHandle call_at(Runtime runtime, double when, object callback, tuple args, object context)
 cdef Handle queue_callback(
     Runtime runtime, object callback, PyObject** args, Py_ssize_t count, object context
 )

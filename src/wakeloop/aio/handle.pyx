@@ -7,25 +7,23 @@ from libc.math cimport INFINITY, isnan
 
 from wakeloop.ffi.capi cimport (
     PY_VECTORCALL_ARGUMENTS_OFFSET,
-    PyContext_Enter,
-    PyContext_Exit,
     PyErr_GetHandledException,
     PyErr_SetHandledException,
     PyObject_Vectorcall,
     PySequence_Fast_ITEMS,
     take_error,
 )
-from wakeloop.ffi.lazy_context cimport UNMADE, capture_context, make_context
-from wakeloop.runtime.runtime cimport Runtime
+from wakeloop.ffi.lazy_context cimport capture_context, context_in, enter_context, leave_context
 from wakeloop.runtime.ready_queue cimport Runnable, gc_track
+from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
 
 from wakeloop.aio.private import caller_stack, format_callback
 
 
-cdef extern from "lazy_context.h":
-    void wl_unmake_context_of(Handle owner)
+cdef extern from "capi.h":
+    PyObject** wl_context_slot(Handle owner)
 
 
 cdef extern from "handle_memory.h":
@@ -63,10 +61,8 @@ cdef class Handle(Runnable):
             callback, first, second = self._callback, self.first, self.second
         args[1], args[2] = <PyObject*>first, <PyObject*>second
         error = None
-        cdef bint was_unmade = <PyObject*>self.context == UNMADE
-        if was_unmade:
-            self.context = make_context()
-        if PyContext_Enter(self.context) < 0:
+        cdef int entered = enter_context(wl_context_slot(self))
+        if entered < 0:
             error = take_error()
         else:
             if self.count > 2:
@@ -79,10 +75,8 @@ cdef class Handle(Runnable):
                 )
             if not result:
                 error = take_error()
-            if PyContext_Exit(self.context) < 0:
+            if leave_context(wl_context_slot(self), entered) < 0:
                 error = take_error()
-            elif was_unmade:
-                wl_unmake_context_of(self)
             Py_XDECREF(result)
         if error is not None:
             self.report(error, callback, as_tuple(self.count, first, second))
@@ -91,11 +85,8 @@ cdef class Handle(Runnable):
     cdef int report(self, error, callback, tuple args) except -1:
         if isinstance(error, (SystemExit, KeyboardInterrupt)):
             raise error
-        details = {
-            "message": f"Exception in callback {format_callback(callback, args, self.runtime.debug)}",
-            "exception": error,
-            "handle": self,
-        }
+        call = format_callback(callback, args, self.runtime.debug)
+        details = {"message": f"Exception in callback {call}", "exception": error, "handle": self}
         if self._source_traceback:
             details["source_traceback"] = self._source_traceback
         return report_caught(self.runtime, details)
@@ -113,9 +104,7 @@ cdef class Handle(Runnable):
         return <bint>self.is_cancelled
 
     def get_context(self):
-        if <PyObject*>self.context == UNMADE:
-            self.context = make_context()
-        return self.context
+        return context_in(wl_context_slot(self))
 
     @property
     def _cancelled(self):
@@ -239,7 +228,3 @@ cdef Handle new_handle(Runtime runtime, callback, tuple args, context):
 
 cdef Handle call_soon(Runtime runtime, callback, tuple args, context):
     return queue_callback(runtime, callback, PySequence_Fast_ITEMS(args), len(args), context)
-
-
-cdef TimerHandle call_at(Runtime runtime, double when, callback, tuple args, context):
-    return set_timer(runtime, when, callback, PySequence_Fast_ITEMS(args), len(args), context)

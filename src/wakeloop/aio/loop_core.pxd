@@ -1,16 +1,17 @@
 from wakeloop.aio.handle cimport Handle
+from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.reactor cimport Direction
 from wakeloop.runtime.ready_queue cimport Runnable
-from wakeloop.runtime.current_thread cimport CurrentThread
 
 
 cdef class LoopCore(CurrentThread):
     cdef public object _task_factory
     cdef public bint _timers_are_overridden
+    cdef bint follows_forks
+    cdef bint is_ticking
     cdef dict files  # What was passed to add_reader or add_writer, by (descriptor, direction).
     cdef object __weakref__
 
-    cdef int check_call(self, object callback, str method, bint any_thread) except -1
     cdef Handle add_handler(
         self, object file, Direction direction, object callback, tuple args, object context
     )

@@ -7,16 +7,16 @@ from weakref import WeakSet
 from typing_extensions import disjoint_base
 
 from wakeloop.aio.task import Task
-from wakeloop.runtime.current_thread import CurrentThread
 
 _T = TypeVar("_T")
 
 every_loop: WeakSet[LoopCore]
 
+def adopt_loop_methods(cls: type[LoopCore]) -> None: ...
 def descriptor_of(file: object) -> int: ...
 
 @disjoint_base
-class LoopCore(CurrentThread):
+class LoopCore:
     call_at = BaseEventLoop.call_at
     call_later = BaseEventLoop.call_later
     call_soon = BaseEventLoop.call_soon

@@ -1,21 +1,34 @@
-"""The event loop's hot methods. `wakeloop.aio` makes a whole loop of them."""
+"""The event loop's hot methods. `event_loop.py` makes a whole loop of them."""
 
 cimport cython
 from cpython.method cimport PyMethod_Check
+from cpython.object cimport PyObject
+from cpython.type cimport PyType_Check, PyType_IsSubtype
 
-from wakeloop.ffi.capi cimport PyContext_CheckExact
-from wakeloop.ffi.csrc cimport wl_monotonic
-from wakeloop.aio.handle cimport Handle, TimerHandle, call_at, call_soon, new_handle
-from wakeloop.aio.future cimport Promise
-from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration
-from wakeloop.runtime.ready_queue cimport Runnable, fork_count
-from wakeloop.aio.spawn cimport spawn_on
-from wakeloop.aio.task cimport Task, Wakeup
-from wakeloop.aio.task_host cimport TaskHost
+from wakeloop.aio.future cimport AsyncioFuture, attach
+from wakeloop.aio.handle cimport Handle, TimerHandle, new_handle, queue_callback, set_timer
+from wakeloop.aio.private cimport swap_current_task
+from wakeloop.aio.task cimport Task, Wakeup, spawn_on
+from wakeloop.core.thread_state cimport fork_count
+from wakeloop.ffi.capi cimport (
+    METH_FASTCALL,
+    METH_KEYWORDS,
+    PyCFunction,
+    PyContext_CheckExact,
+    PySequence_Fast_ITEMS,
+    adopt_methods,
+    call_vector,
+    install_method,
+)
+from wakeloop.ffi.csrc cimport wl_entry, wl_monotonic
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.raw_task cimport tasks_of
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration
+from wakeloop.runtime.ready_queue cimport Runnable
 
 import asyncio
 import inspect
+import logging
 import weakref
 
 every_loop = weakref.WeakSet()
@@ -26,18 +39,20 @@ cdef class LoopCore(CurrentThread):
 
     def __cinit__(self):
         self.files = {}
+        self.follows_forks = True
         every_loop.add(self)
 
-    # For wakeloop.aio, which has already made this the running loop.
+    # For event_loop.py, which has already made this the running loop.
 
     def _run_turns(self, bint only_one_task):
-        self.check_usable()  # In a forked child, the start_lock may be shut for good.
+        self.check_usable()  # In a forked child, the lock may be held for good.
         with self.start_lock, cython.critical_section(self):
             self.check_usable()
             if self.ready_queue.is_running:
                 raise RuntimeError("This event loop is already running")
             self.ready_queue.set_running(True)
         cdef void* outer = self.enter()
+        self.is_ticking = only_one_task
         try:
             if only_one_task:
                 return self.tick()
@@ -45,10 +60,32 @@ cdef class LoopCore(CurrentThread):
         finally:
             try:
                 self.idle_work.run()
-                self.clear_current_task()
+                if self.forks == fork_count():
+                    swap_current_task(self, None)
             finally:
+                self.thread.runtime = outer
                 self.ready_queue.set_running(False)
-                self.leave(outer)
+
+    cdef int run_in_debug_mode(self, wl_entry* entry) except -1:
+        culprit = <object>entry.owner
+        cdef double start = wl_monotonic()
+        self._current_handle = culprit if isinstance(culprit, Handle) else None
+        try:
+            entry.kind.run(entry, <void*>self)
+        finally:
+            self._current_handle = None
+        cdef double seconds = wl_monotonic() - start
+        if seconds >= self.slow_callback_duration:
+            stepped = getattr(getattr(culprit, "_callback", None), "__self__", None)
+            culprit = stepped if isinstance(stepped, asyncio.Task) else culprit
+            logger = logging.getLogger("asyncio")
+            logger.warning("Executing %s took %.3f seconds", repr(culprit), seconds)
+        return 0
+
+    cdef int call_back(self, callback, argument, context) except -1:
+        cdef PyObject* args = <PyObject*>argument
+        queue_callback(self, callback, &args, 1, context)
+        return 0
 
     def _close_core(self):
         if not CurrentThread.close(self):
@@ -72,42 +109,31 @@ cdef class LoopCore(CurrentThread):
         return True
 
     def _configure(self, bint virtual_clock, shuffle):
-        self.timers.is_virtual = virtual_clock
+        self.timers.clock.is_virtual = virtual_clock
         self.shuffle = shuffle
         self.follows_forks = False  # An `Executor` has tasks and threads of the parent's.
 
     def _count_job(self, int change):
         """The virtual clock stands still while a job is out on a thread."""
         with cython.critical_section(self):
-            self.jobs_out += change
-        if self.timers.is_virtual and not self.jobs_out:
+            self.timers.clock.jobs_out += change
+        if self.timers.clock.is_virtual and not self.timers.clock.jobs_out:
             self.reactor.poller.ring()
 
     def _pace_clock(self, child):
-        """The virtual clock is no faster than the real one while this child process runs."""
-        if self.timers.is_virtual:
-            self.children.append(child)
-            self.last_jump = wl_monotonic()
+        self.timers.clock.pace(child)
 
     @property
     def _clock_is_virtual(self):
-        return self.timers.is_virtual
+        return self.timers.clock.is_virtual
 
     def _spawn(self, awaitable, name):
         return spawn_on(self.spawn_runtime(), awaitable, name, "Executor.spawn")
 
     def _tasks(self):
         """Every task that is not done, the workers' too."""
-        cdef TaskHost workers = self.spawn_runtime()
-        return self.tasks() + ([] if workers is self else workers.tasks())
-
-    @property
-    def _stopping(self):
-        return self.stopping
-
-    @_stopping.setter
-    def _stopping(self, bint stopping):
-        self.stopping = stopping
+        workers = self.spawn_runtime()
+        return tasks_of(self) + ([] if workers is self else workers.tasks())
 
     @property
     def _debug(self):
@@ -123,65 +149,36 @@ cdef class LoopCore(CurrentThread):
         return self.debug
 
     def time(self):
-        return self.timers.now()
+        return self.timers.clock.now()
 
     def _write_to_self(self):
         self.reactor.poller.ring()
 
-    cdef int check_call(self, callback, str method, bint any_thread) except -1:
-        self.check_usable()
-        if self.debug:
-            if not any_thread:
-                self.check_thread()
-            if asyncio.iscoroutine(callback) or inspect.iscoroutinefunction(callback):
-                raise TypeError(f"coroutines cannot be used with {method}()")
-            if not callable(callback):
-                raise TypeError(f"a callable object was expected by {method}(), got {callback!r}")
-        return 0
-
     def call_soon(self, callback, *args, context=None):
-        self.check_call(callback, "call_soon", False)
-        if type(callback) is Wakeup:
-            (<Wakeup>callback).task.unblock()
-            return None
-        return call_soon(self, callback, args, context)
+        return soon(self, callback, PySequence_Fast_ITEMS(args), len(args), context, False)
 
     def call_soon_threadsafe(self, callback, *args, context=None):
-        self.check_call(callback, "call_soon_threadsafe", True)
-        return call_soon(self, callback, args, context)
+        return soon(self, callback, PySequence_Fast_ITEMS(args), len(args), context, True)
 
     def call_later(self, delay, callback, *args, context=None):
-        if delay is None:
-            raise TypeError("delay must not be None")
-        if self._timers_are_overridden:
-            return self.call_at(self.time() + delay, callback, *args, context=context)
-        self.check_call(callback, "call_at", False)
-        return call_at(self, self.timers.now() + delay, callback, args, context)
+        return later(self, delay, callback, PySequence_Fast_ITEMS(args), len(args), context)
 
     def call_at(self, when, callback, *args, context=None):
-        if when is None:
-            raise TypeError("when cannot be None")
-        self.check_call(callback, "call_at", False)
-        if not self._timers_are_overridden:
-            return call_at(self, when, callback, args, context)
-        delay = when - self.time()
-        timer = call_at(self, self.timers.now() + delay, callback, args, context)
-        (<TimerHandle>timer)._when = when
-        return timer
+        return at(self, when, callback, PySequence_Fast_ITEMS(args), len(args), context)
 
     def create_future(self):
-        cdef Promise promise = Promise.__new__(Promise)
-        promise.bind(self)
-        return promise
+        cdef AsyncioFuture future = AsyncioFuture.__new__(AsyncioFuture)
+        attach(future, self)
+        return future
 
     def create_task(self, coro, **options):
         if self._task_factory is not None:
             # What a factory is passed differs with each Python, so leave that to asyncio.
             return asyncio.BaseEventLoop.create_task(self, coro, **options)
-        self.check_usable()
-        if self.debug:
-            self.check_thread()
-        return Task(coro, loop=self, **options)
+        return self._create_own_task(coro, **options)
+
+    def _create_own_task(self, coro, *, name=None, context=None, eager_start=False):
+        return new_task(self, coro, name, context, eager_start)
 
     # Beneath add_reader, the sock_* methods and asyncio's own transports.
 
@@ -224,6 +221,60 @@ cdef class LoopCore(CurrentThread):
         return removed
 
 
+cdef inline int check_call(LoopCore loop, callback, str method, bint any_thread) except -1:
+    if loop.closed or loop.forks != fork_count():
+        loop.check_usable()
+    if loop.debug:
+        if not any_thread:
+            loop.check_thread()
+        if asyncio.iscoroutine(callback) or inspect.iscoroutinefunction(callback):
+            raise TypeError(f"coroutines cannot be used with {method}()")
+        if not callable(callback):
+            raise TypeError(f"a callable object was expected by {method}(), got {callback!r}")
+    return 0
+
+
+cdef inline object soon(
+    LoopCore loop, callback, PyObject** args, Py_ssize_t count, context, bint any_thread
+):
+    check_call(loop, callback, "call_soon_threadsafe" if any_thread else "call_soon", any_thread)
+    if type(callback) is not Wakeup:
+        return queue_callback(loop, callback, args, count, context)
+    (<Wakeup>callback).task.unblock()
+
+
+cdef object later(LoopCore loop, delay, callback, PyObject** args, Py_ssize_t count, context):
+    if delay is None:
+        raise TypeError("delay must not be None")
+    if loop._timers_are_overridden:
+        arguments = [<object>args[index] for index in range(count)]
+        return loop.call_at(loop.time() + delay, callback, *arguments, context=context)
+    check_call(loop, callback, "call_at", False)
+    return set_timer(loop, loop.timers.clock.now() + <double>delay, callback, args, count, context)
+
+
+cdef object at(LoopCore loop, when, callback, PyObject** args, Py_ssize_t count, context):
+    if when is None:
+        raise TypeError("when cannot be None")
+    check_call(loop, callback, "call_at", False)
+    cdef double deadline = when
+    if loop._timers_are_overridden:
+        deadline = when - loop.time()
+        deadline += loop.timers.clock.now()
+    cdef TimerHandle timer = set_timer(loop, deadline, callback, args, count, context)
+    timer._when = when
+    return timer
+
+
+cdef Task new_task(LoopCore loop, coroutine, name, context, bint eager):
+    loop.check_usable()
+    if loop.debug:
+        loop.check_thread()
+    cdef Task task = Task.__new__(Task)
+    task.start(loop, coroutine, name, context, eager)
+    return task
+
+
 cpdef int descriptor_of(file) except? -1:
     try:
         return file if isinstance(file, int) else int(file.fileno())
@@ -251,3 +302,83 @@ cdef bint cancel_handler(Runnable old) except -1:
     if isinstance(old, Handle):
         (<Handle>old).cancel()
     return old is not None
+
+
+# Vectorcall entries. `*args` would make a tuple for each call, and `**options` a dictionary. Each
+# takes the usual shape of a call, and leaves any other to the `def` that it replaces.
+
+cdef dict defs = {}
+
+
+cdef object call_def(str name, loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    return call_vector(defs[name].__get__(loop), args, count, keywords)
+
+
+cdef inline bint only_context(PyObject* keywords) except -1:
+    return not keywords or (len(<tuple>keywords) == 1 and <str>(<tuple>keywords)[0] == "context")
+
+
+cdef object call_soon(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 1 or not only_context(keywords):
+        return call_def("call_soon", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return soon(loop, <object>args[0], args + 1, count - 1, context, False)
+
+
+cdef object call_soon_threadsafe(
+    LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords
+):
+    if count < 1 or not only_context(keywords):
+        return call_def("call_soon_threadsafe", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return soon(loop, <object>args[0], args + 1, count - 1, context, True)
+
+
+cdef object call_later(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 2 or not only_context(keywords):
+        return call_def("call_later", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return later(loop, <object>args[0], <object>args[1], args + 2, count - 2, context)
+
+
+cdef object call_at(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count < 2 or not only_context(keywords):
+        return call_def("call_at", loop, args, count, keywords)
+    context = <object>args[count] if keywords else None
+    return at(loop, <object>args[0], <object>args[1], args + 2, count - 2, context)
+
+
+cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    if count != 1 or loop._task_factory is not None:
+        return call_def("create_task", loop, args, count, keywords)
+    cdef Py_ssize_t index
+    name = context = eager = None
+    for index, keyword in enumerate(<tuple>keywords if keywords else ()):
+        if <str>keyword == "name":
+            name = <object>args[1 + index]
+        elif <str>keyword == "context":
+            context = <object>args[1 + index]
+        elif <str>keyword == "eager_start":
+            eager = <object>args[1 + index]
+        else:
+            return call_def("create_task", loop, args, count, keywords)
+    return new_task(loop, <object>args[0], name, context, eager)
+
+
+cdef int install_entry(str name, PyCFunction entry) except -1:
+    defs[name] = getattr(LoopCore, name)
+    return install_method(LoopCore, defs[name], entry, METH_FASTCALL | METH_KEYWORDS)
+
+
+install_entry("call_soon", <PyCFunction>call_soon)
+install_entry("call_soon_threadsafe", <PyCFunction>call_soon_threadsafe)
+install_entry("call_later", <PyCFunction>call_later)
+install_entry("call_at", <PyCFunction>call_at)
+install_entry("create_task", <PyCFunction>create_task)
+
+
+def adopt_loop_methods(cls):
+    """Make `LoopCore`'s methods as quick to call on this subclass as on itself."""
+    if not PyType_Check(cls) or not PyType_IsSubtype(<type>cls, LoopCore):
+        raise TypeError(f"{cls!r} is not a subclass of LoopCore")
+    adopt_methods(cls, LoopCore)

@@ -3,7 +3,6 @@
 A Python that lacks one fails here, at import, and not later with wrong behaviour.
 """
 
-from cpython.object cimport PyObject
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
 
@@ -121,7 +120,6 @@ task_repr = find("asyncio.base_tasks:_task_repr")
 task_get_stack = find("asyncio.base_tasks:_task_get_stack")
 task_print_stack = find("asyncio.base_tasks:_task_print_stack")
 hide_task = find("asyncio:_unregister_task")
-running_loop = find("asyncio:_get_running_loop")
 loop_of = find("asyncio.futures:_get_loop")
 
 cdef object extract_stack = find("asyncio.format_helpers:extract_stack")
@@ -157,22 +155,23 @@ def task_behind(callback):
 
 # asyncio.current_task()
 
-cdef object swap_current_task
+cdef object swap_in_asyncio
 cdef dict current_tasks
 if PY_VERSION_HEX >= 0x030E0000:
-    swap_current_task = find("_asyncio:_swap_current_task")
+    swap_in_asyncio = find("_asyncio:_swap_current_task")
 else:
     current_tasks = find("_asyncio:_current_tasks")
 
 
-cdef int set_current_task(loop, task) except -1:
+cdef object swap_current_task(loop, task):
+    """Make `task`, which may be None, the loop's current one. Returns the one before."""
     if PY_VERSION_HEX >= 0x030E0000:
-        call_builtin(swap_current_task, loop, <PyObject*>task)
-    elif task is None:
-        current_tasks.pop(loop, None)
-    else:
-        current_tasks[loop] = task
-    return 0
+        return call_builtin(swap_in_asyncio, loop, task)
+    if task is None:
+        return current_tasks.pop(loop, None)
+    before = current_tasks.get(loop)
+    current_tasks[loop] = task
+    return before
 
 
 # asyncio.all_tasks() reads a WeakSet, whose methods cost more than all the rest of a spawn. So

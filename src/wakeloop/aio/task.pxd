@@ -1,36 +1,24 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.future cimport Awaiter, Future
-from wakeloop.aio.task_host cimport TaskHost
-from wakeloop.aio.waiting cimport WaitingTask
-
-
-# How a step ended.
-cdef enum Pause:
-    BROKEN = -1
-    FINISHED
-    AGAIN
-    FOR_WAKER
-    FOR_ASYNCIO
+from wakeloop.runtime.raw_task cimport RawTask
+from wakeloop.runtime.runtime cimport Runtime
 
 
 @cython.final
-cdef class Task(WaitingTask):
-    cdef object coroutine
-    cdef object context
+cdef class Task(RawTask):
+    cdef int cancel_requests
+    cdef public bint _log_destroy_pending
     cdef object name  # None means "Task-" and its number.
     cdef uint64_t number
+    cdef object listing  # Its entry in asyncio.all_tasks().
+    cdef object attributes
 
-    cdef int start(self, TaskHost runtime, coroutine, name, context, bint eager) except -1
-    cdef int run_eagerly(self, TaskHost runtime) except -1
-    cdef int run(self, TaskHost runner) except -1
-    cdef Pause step(self, TaskHost runner) except BROKEN
-    cdef bint poll_leaf(self, Awaiter awaiter) except -1
-    cdef bint block_on(self, object yielded, TaskHost runner) except -1
-    cdef object waiter_error(self)
-    cdef int finish(self, object result) except -1
-    cdef int fail(self, object error) except -1
+    cdef int prepare(self, Runtime runtime, object coroutine, object context) except -1
+    cdef int start(self, Runtime runtime, coroutine, name, context, bint eager) except -1
+    cdef int run_nested(self, Runtime runner) except -1
+    cdef int send_down(self, object message) except -1
+    cdef Task request(self, object message)
 
 
 @cython.final
@@ -38,12 +26,4 @@ cdef class Wakeup:
     cdef Task task
 
 
-cdef class Observer:
-    cdef int spawned(self, Task task) except -1
-    cdef int step_began(self, Task task) except -1
-    cdef int polled(self, Task task, Future future, bint ready) except -1
-    cdef int step_ended(self, Task task) except -1
-
-
-cdef void set_observer(Observer observer) noexcept
-cdef Task start_task(TaskHost runtime, object coroutine, object name, object context, bint eager)
+cdef Task spawn_on(Runtime runtime, object awaitable, object name, str caller)

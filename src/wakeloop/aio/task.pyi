@@ -1,9 +1,9 @@
 import asyncio
+from collections.abc import Awaitable
 from contextvars import Context
 from typing import TypeVar, final
 
-from typing_extensions import disjoint_base
-
+_T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
 
 # It is not a subclass at run time, but passes for one in isinstance().
@@ -11,9 +11,5 @@ _T_co = TypeVar("_T_co", covariant=True)
 class Task(asyncio.Task[_T_co]):
     def get_context(self) -> Context: ...
 
-@disjoint_base
-class Observer: ...
-
-@final
-class Wakeup:
-    def __call__(self, future: object) -> None: ...
+def spawn(awaitable: Awaitable[_T], name: str | None = None) -> Task[_T]: ...
+def spawn_local(awaitable: Awaitable[_T], name: str | None = None) -> Task[_T]: ...

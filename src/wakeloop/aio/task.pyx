@@ -1,33 +1,29 @@
-"""A task: the step that polls its coroutine.
-
-Only the thread that has moved the cell to RUNNING may step a task. Whatever other threads read or
-write is under the task's critical section.
-"""
+"""`Task`: a raw task that is also an `asyncio.Task`, and can wait on asyncio's futures."""
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_XDECREF, _Py_REFCNT
+from cpython.version cimport PY_VERSION_HEX
+from libc.stdint cimport uint64_t
 
-from wakeloop.aio.private cimport set_current_task
+from wakeloop.aio.future cimport AsyncioFuture, attach, iterator_for, runtime_of
+from wakeloop.aio.handle cimport call_soon
+from wakeloop.aio.private cimport list_task, swap_current_task, unlist_task
+from wakeloop.core.coroutine cimport as_coroutine
+from wakeloop.core.future cimport Awaiter, awaiter_for
+from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, fork_count, this_thread
 from wakeloop.ffi.capi cimport (
-    CACHE_LINE,
-    PYGEN_ERROR,
-    PYGEN_RETURN,
+    FREE_THREADED,
     PyContext_CheckExact,
-    PyContext_Enter,
-    PyContext_Exit,
     PyCoro_CheckExact,
     PyErr_GetHandledException,
     PyErr_SetHandledException,
-    PyIter_Send,
-    PySendResult,
-    prefetch,
-    steal,
+    PyObject_GenericGetDict,
+    adopt_methods,
+    install_dict,
     take_error,
-    throw_into,
     try_method,
 )
-from wakeloop.ffi.lazy_context cimport UNMADE, capture_context, make_context
 from wakeloop.ffi.csrc cimport (
     WL_RUNNING,
     WL_SCHEDULED,
@@ -35,351 +31,309 @@ from wakeloop.ffi.csrc cimport (
     wl_cell,
     wl_cell_act,
     wl_cell_discard,
-    wl_cell_park,
-    wl_cell_start,
     wl_entry,
     wl_entry_kind,
-    wl_queue,
     wl_queue_task_is_next,
-    wl_waker,
-    wl_waker_vtable,
-    wl_waker_wake_by_ref,
 )
-from wakeloop.core.future cimport FULL_BUDGET, Awaiter, Budget, Future, awaiter_for
-from wakeloop.runtime.runtime cimport Runtime, current_runtime
-from wakeloop.aio.join cimport Join
-from wakeloop.aio.future cimport (
-    CANCELLED,
-    RAISED,
-    SUCCEEDED,
-    UNSETTLED,
-    Promise,
-    allow_attributes,
-    cancellation,
-    runtime_of,
-    raised,
+from wakeloop.ffi.lazy_context cimport capture_context, context_in
+from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, JoinFuture, cancellation
+from wakeloop.runtime.raw_task cimport (
+    BAD_YIELD,
+    BEGUN,
+    DEFERRED,
+    FORCED,
+    NOT_CANCELLED,
+    ON_FOREIGN,
+    ON_FUTURE,
+    REQUESTED,
+    RawTask,
+    note_spawn,
+    run_entry,
+    set_awaited,
+    task_entry_kind,
 )
-from wakeloop.runtime.ready_queue cimport task_vtable, this_thread
-from wakeloop.aio.task_host cimport TaskHost
-from wakeloop.aio.waiting cimport BLOCKED, LEAF, MISTAKE, NOTHING, WaitingTask
+from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
 
 import asyncio
 import inspect
-from asyncio import CancelledError
 
-from wakeloop.aio import attributes as task_display
-from wakeloop.aio.private import loop_of, task_get_stack, task_print_stack, task_repr
-from wakeloop.core.errors import needs_the_loop
-
-
-cdef extern from "lazy_context.h":
-    void wl_unmake_context_of(Task owner)
+from wakeloop.aio.attributes import TaskAttributes
+from wakeloop.aio.private import loop_of
+from wakeloop.core.errors import closed_executor, discard, needs_the_loop
 
 
-cdef enum:
-    TASKS_THAT_FIT_IN_CACHE = 256
-
-cdef object AsyncioTask = asyncio.Task
-cdef object current_task = asyncio.current_task
-cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
-
-
-cdef class Observer:
-    """What a tracer is told, on the thread where it happens."""
-
-    cdef int spawned(self, Task task) except -1:
-        return 0
-
-    cdef int step_began(self, Task task) except -1:
-        return 0
-
-    cdef int polled(self, Task task, Future future, bint ready) except -1:
-        return 0
-
-    cdef int step_ended(self, Task task) except -1:
-        return 0
+cdef extern from "capi.h":
+    """
+    static uint64_t wl_last_task_number;
+    #define wl_next_task_number() (__atomic_add_fetch(&wl_last_task_number, 1, __ATOMIC_RELAXED))
+    """
+    uint64_t wl_next_task_number()
+    PyObject** wl_context_slot(RawTask owner)
+    PyObject** wl_dict_slot(Task owner)
+    void wl_clear_dict(Task owner)
 
 
-cdef void* observer = NULL
+cdef object asyncio_task_type = asyncio.Task
 
 
-cdef void set_observer(Observer new) noexcept:
-    """An observer is never freed, since a step on another thread may be using it."""
-    global observer
-    if new is not None:
-        Py_INCREF(new)
-    observer = NULL if new is None else <void*>new
-
-
-cdef int run_entry(wl_entry* entry, void* runtime) except -1:
-    """What the hot loop calls for a task that it has taken from its queue."""
-    cdef wl_queue* batch = (<TaskHost>runtime).batch
-    cdef bint task_is_next = batch and wl_queue_task_is_next(batch)
-    cdef Task task
-    if task_is_next and (<TaskHost>runtime).unfinished > TASKS_THAT_FIT_IN_CACHE:
-        warm_up(batch.local.head)
-    if wl_cell_start(<wl_cell*>entry):
-        task = <Task>entry.owner
-        if task.wait == BLOCKED:  # A waker left over from an earlier await.
-            wl_cell_park(task.cell, False)
-        else:
-            if not (<TaskHost>runtime).on_worker:
-                set_current_task(<object>runtime, task)
-                (<TaskHost>runtime).task_is_current = True
-            task.run(<TaskHost>runtime)
-            # Freeing a finished task runs finalizers, which must not see the next one as current.
-            task_is_next &= task.state == UNSETTLED
-    # A task that follows at once overwrites the current task, which halves the cost of keeping it.
-    if not task_is_next:
-        (<TaskHost>runtime).clear_current_task()
+cdef int run_as_current(wl_entry* entry, void* loop) except -1:
+    """Run a task of the loop as asyncio's current one."""
+    cdef Task task = <Task>entry.owner
+    swap_current_task(<object>loop, task)
+    run_entry(entry, loop)
+    # A task that follows at once takes its place, which halves the cost. But if that would free
+    # this one, the finalizers must not see the next as current.
+    cdef bint would_free = (FREE_THREADED or _Py_REFCNT(<PyObject*>task) <= 2) and not task.cell
+    cdef bint is_followed = wl_queue_task_is_next((<Runtime>loop).ready_queue.raw)
+    if would_free or not is_followed or (<Runtime>loop).debug:
+        if (<Runtime>loop).forks == fork_count():
+            swap_current_task(<object>loop, None)
     return 0
 
 
-@cython.nonecheck(False)
-cdef inline void warm_up(wl_entry* upcoming) noexcept:
-    """With thousands of tasks, a step is mostly cache misses. Take them a step early."""
-    cdef char* coroutine = <char*><void*>(<Task>upcoming.owner).coroutine
-    cdef wl_entry* later = upcoming.next
-    prefetch(coroutine)
-    prefetch(coroutine + CACHE_LINE)
-    prefetch(coroutine + 2 * CACHE_LINE)
-    prefetch(<void*>(<Task>upcoming.owner).context)
-    prefetch(<void*>(<Task>upcoming.owner).waiter)
-    if later:
-        prefetch(later.owner)
-        prefetch(<char*>later.owner + CACHE_LINE)
-        prefetch(<char*>later.owner + 2 * CACHE_LINE)
-        prefetch(later.next)
-
-
-cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
+cdef wl_entry_kind LOOP_TASK = wl_entry_kind(run_as_current, wl_cell_discard, True)
 
 
 @cython.final
-cdef class Task(WaitingTask):
+@cython.trashcan(True)
+cdef class Task(RawTask, TaskAttributes):
     """A spawned coroutine or future, and the handle by which to await or cancel it.
 
     It behaves as an `asyncio.Task`, and passes for one in `isinstance`.
     """
 
-    def __init__(self, coro, *, loop=None, name=None, context=None, eager_start=False):
-        self.start(<TaskHost?>runtime_of(loop), coro, name, context, eager_start)
+    def __cinit__(self):
+        wl_clear_dict(self)
 
-    cdef int start(self, TaskHost runtime, coroutine, name, context, bint eager) except -1:
+    def __init__(self, coro, *, loop=None, name=None, context=None, eager_start=False):
+        self.start(runtime_of(loop), coro, name, context, eager_start)
+
+    cdef int prepare(self, Runtime runtime, coroutine, context) except -1:
+        attach(self, runtime)
+        self.coroutine = coroutine
+        self.context = capture_context() if context is None else context
+        return 0
+
+    cdef int start(self, Runtime runtime, coroutine, name, context, bint eager) except -1:
         if not PyCoro_CheckExact(coroutine) and not asyncio.iscoroutine(coroutine):
             raise TypeError(f"a coroutine was expected, got {coroutine!r}")
         if context is not None and not PyContext_CheckExact(context):
             raise TypeError(f"a task's context must be a contextvars.Context, not {context!r}")
-        self.bind(runtime)
-        self.coroutine = coroutine
-        self.context = capture_context() if context is None else context
-        if name is None:
-            self.number = runtime.take_number()
-        else:
+        self.prepare(runtime, coroutine, context)
+        if name is not None:
             self.name = str(name)
+        elif not runtime.on_worker:  # Workers keep off the counter, until a name is asked for.
+            self.number = wl_next_task_number()
         eager = eager and this_thread().runtime == <void*>runtime
-        cdef wl_cell* cell = runtime.adopt(self, &TASK, WL_RUNNING if eager else WL_SCHEDULED)
-        self.log_destroy_pending = True
-        cdef void* watcher = observer
-        if watcher:
-            (<Observer>watcher).spawned(self)
-        if eager:
-            return self.run_eagerly(runtime)
-        wl_cell_act(cell, WL_SUBMIT)
-        return 0
-
-    cdef int run_eagerly(self, TaskHost runtime) except -1:
-        cdef Budget outer_budget = runtime.budget[0]
-        outer = current_task(runtime.get_loop())
-        set_current_task(runtime.get_loop(), self)
+        cdef wl_cell* cell
+        if runtime.on_worker:
+            cell = self.bind(task_entry_kind(), WL_SCHEDULED)
+        else:
+            runtime.check_usable()
+            self.listing = list_task(self)
+            try:
+                cell = self.bind(&LOOP_TASK, WL_RUNNING if eager else WL_SCHEDULED)
+            finally:
+                if not self.is_owned:
+                    self.release()
+        self._log_destroy_pending = True
+        note_spawn(self)
+        if not eager:
+            wl_cell_act(cell, WL_SUBMIT)
+            return 0
+        cdef Budget outer = runtime.thread.budget
+        runtime.thread.budget.left, runtime.thread.budget.enforced = FULL_BUDGET, True
         try:
-            self.run(runtime)
+            return self.run_nested(runtime)
         finally:
-            runtime.budget[0] = outer_budget
-            set_current_task(runtime.get_loop(), outer)
-            if self.state != UNSETTLED:
+            runtime.thread.budget = outer
+            if self.state != UNFINISHED:
                 with cython.critical_section(self):
                     self.coroutine = None
-        return 0
 
-    # Stepping.
+    cdef int run_nested(self, Runtime runner) except -1:
+        """Run it inside whatever this thread is running, as an eager task or a subtask."""
+        loop = None if runner.on_worker else runner.get_loop()
+        if loop is None:
+            return self.run(runner)
+        outer = swap_current_task(loop, self)
+        try:
+            return self.run(runner)
+        finally:
+            if runner.forks == fork_count():
+                swap_current_task(loop, outer)
 
-    cdef int run(self, TaskHost runner) except -1:
-        """Step a RUNNING task in its context, and leave it parked or done."""
-        cdef wl_cell* cell = self.cell
-        cdef wl_waker waker = wl_waker(cell, TASK_VTABLE)
-        cdef void* watcher = observer
-        cdef bint lost = False
-        cdef bint was_unmade
-        cdef Pause pause
-        while True:
-            was_unmade = <PyObject*>self.context == UNMADE
-            if was_unmade:
-                self.context = make_context()
-            if PyContext_Enter(self.context) < 0:
-                return self.fail(take_error())
-            runner.budget[0] = Budget(FULL_BUDGET, True, watcher != NULL)
-            try:
-                if watcher:
-                    (<Observer>watcher).step_began(self)
-                if lost:
-                    (<Awaiter>self.waiter).report_lost_wake()
-                pause = self.step(runner)
-                if pause == AGAIN:
-                    wl_waker_wake_by_ref(&waker)
-            finally:
-                runner.budget.enforced = runner.budget.no_shortcuts = False
-                if watcher:
-                    (<Observer>watcher).step_ended(self)
-                if PyContext_Exit(self.context) < 0:
-                    take_error()
-                elif was_unmade:
-                    wl_unmake_context_of(self)
-            # Parking comes last: from then on another worker may be running this task.
-            if pause == FINISHED or wl_cell_park(cell, pause == FOR_WAKER):
-                return 0
-            lost = True
+    cdef int finish(self, result) except -1:
+        # asyncio drops the result of a task that cancelled itself in its last step. But that of a
+        # subtask, a worker's task or a bare future may be a message which nothing else holds.
+        if self.cancel_state > DEFERRED and self.is_owned and not self.runtime.on_worker:
+            if type(self.coroutine) is not Awaiter:
+                self.cancel_state = NOT_CANCELLED
+                self.complete(CANCELLED, cancellation(None, self._cancel_message))
+        return RawTask.finish(self, result)
 
-    cdef Pause step(self, TaskHost runner) except BROKEN:
-        """Resume the coroutine, again and again while what it awaits is ready."""
-        cdef PyObject* out = NULL
-        cdef PySendResult status
-        error = None
-        if self.wait == LEAF:
-            # Cancelling is looked at before a poll, never after: a value once returned arrives.
-            if self.must_cancel and not self.pass_cancellation_on():
-                error = self.take_cancellation(None)
-            elif not self.poll_leaf(<Awaiter>self.waiter):
-                return FOR_WAKER
-        else:
-            if self.wait != NOTHING:
-                error = self.waiter_error()
-            if self.must_cancel:
-                error = self.take_cancellation(error)
+    cdef int release(self) except -1:
+        RawTask.release(self)
+        with cython.critical_section(self):
+            listing, self.listing = self.listing, None
+        return 0 if listing is None else unlist_task(listing)
 
-        while True:
-            if self.wait != NOTHING:
-                self.set_waiter(NOTHING, None)
-            # CPython does not guard a coroutine that was spawned twice against two threads.
-            with cython.critical_section(self.coroutine):
-                if error is None:
-                    status = PyIter_Send(self.coroutine, None, &out)
-                else:
-                    status = throw_into(self.coroutine, error, &out)
-            if status == PYGEN_ERROR:
-                self.fail(take_error())
-                return FINISHED
-            yielded, error = steal(out), None
-            if status == PYGEN_RETURN:
-                self.finish(yielded)
-                return FINISHED
-            if yielded is None:  # asyncio.sleep(0)
-                return AGAIN
-            if type(yielded) is not Awaiter:
-                return FOR_ASYNCIO if self.block_on(yielded, runner) else AGAIN
-            if runner.on_worker and is_join_of(<Awaiter>yielded, self):
-                self.set_waiter(MISTAKE, RuntimeError(f"Task cannot await on itself: {self!r}"))
-                return AGAIN
-            self.set_waiter(LEAF, yielded)
-            if self.must_cancel or runner.budget.left <= 0:
-                return AGAIN
-            runner.budget.left -= 1
-            if not self.poll_leaf(<Awaiter>yielded):
-                return FOR_WAKER
+    cdef int report_if_forgotten(self) except -1:
+        if self._log_destroy_pending and self.state == UNFINISHED and self.runtime is not None:
+            return self.report({"message": "Task was destroyed but it is pending!", "task": self})
+        return Completion.report_if_forgotten(self)
 
-    cdef bint poll_leaf(self, Awaiter awaiter) except -1:
-        # The waker is only lent, so a poll that does not keep it costs no atomic operation.
-        cdef wl_waker waker = wl_waker(self.cell, TASK_VTABLE)
-        cdef bint ready = awaiter.poll(&waker, None)
-        cdef void* watcher = observer
-        if watcher:
-            (<Observer>watcher).polled(self, awaiter.future, ready)
-        return ready
+    # Waiting on asyncio's futures.
 
-    cdef bint block_on(self, yielded, TaskHost runner) except -1:
-        """Wait for the asyncio future that the coroutine yielded. False if that is a mistake."""
-        if (
-            (type(yielded) is Promise or type(yielded) is Task)
-            and (<Promise>yielded).runtime is runner
-            and (<Promise>yielded).blocking
+    cdef bint wait_on_foreign(self, yielded, Runtime runner) except -1:
+        cdef bint is_ours = type(yielded) is AsyncioFuture or type(yielded) is Task
+        if (  # The usual case, in which no check could fail.
+            is_ours
+            and (<Completion>yielded).runtime is runner
+            and (<Completion>yielded)._asyncio_future_blocking
             and yielded is not self
-            and not self.must_cancel
+            and not self.cancel_state
         ):
-            (<Promise>yielded).blocking = False
-            self.set_waiter(BLOCKED, yielded)
-            if not (<Promise>yielded).listen(self, None):
+            (<Completion>yielded)._asyncio_future_blocking = False
+            set_awaited(self, ON_FOREIGN, yielded)
+            if not (<Completion>yielded).add_waiter(self, None):
                 self.unblock()
             return True
         try:
             check_yielded(self, yielded, runner)
             yielded._asyncio_future_blocking = False
-            self.set_waiter(BLOCKED, yielded)
-            if not isinstance(yielded, Promise):
+            set_awaited(self, ON_FOREIGN, yielded)
+            if not isinstance(yielded, Completion):
                 yielded.add_done_callback(self._wakeup, context=self.context)
-            elif not (<Promise>yielded).listen(self, None):
+            elif not (<Completion>yielded).add_waiter(self, None):
                 self.unblock()
-            if self.must_cancel:
-                self.pass_cancellation_on()
+            if self.cancel_state > BEGUN and yielded.cancel(msg=self._cancel_message):
+                if self.cancel_state != FORCED:  # Else the request has come full circle.
+                    self.cancel_state, self.unraised = NOT_CANCELLED, 0
         except BaseException as mistake:
-            self.set_waiter(MISTAKE, mistake)
+            set_awaited(self, BAD_YIELD, mistake)
             return False
         return True
 
-    cdef object waiter_error(self):
-        if self.wait == MISTAKE:
-            return self.waiter
-        if type(self.waiter) is Promise or type(self.waiter) is Task:
-            if (<Promise>self.waiter).state != UNSETTLED:
-                return (<Promise>self.waiter).error()
-        return error_of(self.waiter)
+    cdef object resume_from_foreign(self):
+        awaited = self.awaited
+        if self.wait == BAD_YIELD:
+            return awaited
+        if type(awaited) is AsyncioFuture or type(awaited) is Task:
+            if (<Completion>awaited).state != UNFINISHED:
+                return (<Completion>awaited).error()
+        return error_of(awaited)
 
-    # Finishing. The outcome comes first: whoever finds a runtime with no tasks expects them done.
+    @property
+    def _wakeup(self):
+        cdef Wakeup wakeup = Wakeup.__new__(Wakeup)
+        wakeup.task = self
+        return wakeup
 
-    cdef int finish(self, result) except -1:
+    # Cancelling. As in asyncio, a request goes at once to the task or the asyncio future that is
+    # awaited. If there is none, or it refuses, the request waits for this task's next step.
+
+    def cancel(self, msg=None):
+        """Have CancelledError raised at the task's `await`. False if it is done already.
+
+        Any thread may call this.
+        """
+        self.check_bound()
+        self._is_unretrieved = False
+        if self.state != UNFINISHED:
+            return False
+        self.send_down(msg)
+        return True
+
+    cdef int send_down(self, message) except -1:
+        """A loop and not a recursion, since a chain of tasks can be long."""
+        cdef Task task = self, landmark = self, below
+        cdef Runtime stopped = None
+        cdef size_t hops = 0
         try:
-            # asyncio drops the result of a task that cancelled itself in its last step. But that
-            # of a worker's task, or of a bare future, may be a message which nothing else holds.
-            if self.must_cancel and not self.runtime.on_worker and type(self.coroutine) is not Awaiter:
-                self.must_cancel = False
-                return self.settle(CANCELLED, cancellation(None, self._cancel_message))
-            return self.settle(SUCCEEDED, result)
+            while True:
+                if task.runtime is not stopped and belongs_elsewhere(task):
+                    if stopped is not None:
+                        stopped.start_lock.release()
+                        stopped = None
+                    if not task.runtime.keep_stopped():
+                        return have_its_loop_cancel(task, message)
+                    stopped = task.runtime
+                below = task.request(message)
+                if below is None:
+                    return 0
+                if below is landmark:  # They await each other in a ring, so break it here.
+                    landmark.remove_waiters([task])
+                    task.interrupt(message, FORCED)
+                    return task.unblock()
+                task = below
+                hops += 1
+                if hops & (hops - 1) == 0:
+                    landmark = task
         finally:
-            self.retire()
+            if stopped is not None:
+                stopped.start_lock.release()
 
-    cdef int fail(self, error) except -1:
-        try:
-            if isinstance(error, CancelledError):
-                return self.settle(CANCELLED, cancellation(error, None))
-            self.settle(RAISED, raised(error))
-        finally:
-            self.retire()
-        if isinstance(error, (KeyboardInterrupt, SystemExit)):
-            raise error
-        return 0
+    cdef Task request(self, message):
+        """Count a request and act on it, or return the task that it goes on to."""
+        with cython.critical_section(self):
+            self.cancel_requests += 1
+            wait, awaited = self.wait, self.awaited
+            if wait == ON_FUTURE and type((<Awaiter>awaited).future) is JoinFuture:
+                below = (<JoinFuture>(<Awaiter>awaited).future).completion
+                if is_unfinished_task(below) and self.cancel_state <= BEGUN:
+                    _freed_after_the_lock, self.outcome = self.outcome, message
+                    self.cancel_state = BEGUN  # This is all that its `begin_cancel` would do.
+                    self.unraised += 1
+                    return below
+        if wait != ON_FUTURE and wait != BAD_YIELD and awaited is not None:
+            if is_unfinished_task(awaited):
+                return awaited
+            if awaited.cancel(msg=message):
+                return None
+        self.interrupt(message, REQUESTED)
 
-    # The rest of asyncio.Task.
+    def cancelling(self):
+        """How many requests to cancel it have not been taken back."""
+        return self.cancel_requests
 
-    cdef object iterator(self):
+    def uncancel(self):
+        """Take back one request to cancel it, and return how many are left."""
+        with cython.critical_section(self):
+            if self.cancel_requests > 0:
+                self.cancel_requests -= 1
+                self.unraised = max(self.unraised - 1, 0)
+                if self.cancel_state == DEFERRED and not self.unraised:
+                    self.cancel_state = NOT_CANCELLED
+                if not self.cancel_requests and PY_VERSION_HEX >= 0x030D0000:
+                    self.cancel_state = NOT_CANCELLED
+            return self.cancel_requests
+
+    # The rest of asyncio.Task, with `TaskAttributes`.
+
+    def __await__(self):
         cdef Runtime here
-        if self.state == UNSETTLED:
-            self.check_bound()
+        if self.state == UNFINISHED and self.runtime is not None:
             here = current_runtime()
             # Across threads there is no loop to rely on, so the wait is by waker.
             if self.runtime.on_worker or (here is not None and here.on_worker):
-                return awaiter_for(Join(self))
-        return Promise.iterator(self)
+                return awaiter_for(JoinFuture(self))
+        return iterator_for(self)
+
+    def __iter__(self):
+        return self.__await__()
 
     def get_coro(self):
         with cython.critical_section(self):
             return self.coroutine
 
     def get_context(self):
-        if <PyObject*>self.context == UNMADE:
-            self.context = make_context()
-        return self.context
+        return context_in(wl_context_slot(self))
 
     def get_name(self):
         with cython.critical_section(self):
+            if self.name is None and not self.number:
+                self.number = wl_next_task_number()
             return f"Task-{self.number}" if self.name is None else self.name
 
     def set_name(self, value, /):
@@ -387,26 +341,20 @@ cdef class Task(WaitingTask):
         with cython.critical_section(self):
             self.name = name
 
-    def get_stack(self, *, limit=None):
-        return (task_display.get_stack if may_move(self) else task_get_stack)(self, limit)
-
-    def print_stack(self, *, limit=None, file=None):
-        (task_display.print_stack if may_move(self) else task_print_stack)(self, limit, file)
-
-    def set_result(self, result, /):
-        raise RuntimeError("Task does not support set_result operation")
-
-    def set_exception(self, exception, /):
-        raise RuntimeError("Task does not support set_exception operation")
-
-    def __repr__(self):
-        if self.coroutine is None and self.state == UNSETTLED:
-            return "<Task uninitialized>"
-        return task_display.describe(self) if may_move(self) else task_repr(self)
-
     @property
     def __class__(self):
-        return AsyncioTask
+        return asyncio_task_type
+
+    @property
+    def __dict__(self):
+        return PyObject_GenericGetDict(self, NULL)
+
+    @property
+    def _may_move(self):
+        """Whether another thread could step it while this one looks."""
+        if self.state != UNFINISHED or self.runtime is None:
+            return False
+        return self.runtime.on_worker or this_thread().runtime != <void*>self.runtime
 
     @property
     def _coro(self):
@@ -415,33 +363,33 @@ cdef class Task(WaitingTask):
     @_coro.setter
     def _coro(self, coroutine):
         # greenback wraps a task's coroutine. Without a setter it would write to our memory.
-        if may_move(self) and (self.runtime.on_worker or self.runtime.ready_queue.is_running):
-            raise RuntimeError(f"only the thread that runs {self.get_name()} can replace its _coro")
+        if self._may_move and self.runtime.ready_queue is not None:
+            if self.runtime.on_worker or self.runtime.ready_queue.is_running:
+                raise RuntimeError(f"only the thread that runs {self!r} can replace its _coro")
         with cython.critical_section(self):
             _freed_after_the_lock, self.coroutine = self.coroutine, coroutine
 
-    @property
-    def _log_destroy_pending(self):
-        return <bint>self.log_destroy_pending
-
-    @_log_destroy_pending.setter
-    def _log_destroy_pending(self, bint wanted):
-        self.log_destroy_pending = wanted
+    # anyio's cancel scopes read these two.
 
     @property
-    def _wakeup(self):
-        cdef Wakeup wakeup = Wakeup.__new__(Wakeup)
-        wakeup.task = self
-        return wakeup
+    def _must_cancel(self):
+        return self.cancel_state > BEGUN
+
+    @property
+    def _fut_waiter(self):
+        with cython.critical_section(self):
+            return None if self.wait == BAD_YIELD else self.awaited
 
 
-allow_attributes(Task)
+cdef Task sample = Task.__new__(Task)
+install_dict(sample, wl_dict_slot(sample))
+adopt_methods(Task, Completion)
 
 
 @cython.final
 @cython.freelist(16)
 cdef class Wakeup:
-    """The done-callback that a task gives a stock future.
+    """The done-callback that a task gives one of asyncio's own futures.
 
     `call_soon` knows it, and queues the task in its place. A callback that then woke the task
     would be a turn late, and out of asyncio's order.
@@ -468,18 +416,7 @@ cdef object error_of(future):
     return error
 
 
-cdef bint may_move(Task task) except -1:
-    """Whether another thread could step it while this one looks."""
-    if task.state != UNSETTLED or task.runtime is None:
-        return False
-    return task.runtime.on_worker or this_thread().runtime != <void*>task.runtime
-
-
-cdef inline bint is_join_of(Awaiter awaiter, Task task) except -1:
-    return type(awaiter.future) is Join and (<Join>awaiter.future).promise is task
-
-
-cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
+cdef int check_yielded(Task task, yielded, Runtime runner) except -1:
     blocking = getattr(yielded, "_asyncio_future_blocking", None)
     if blocking is None and inspect.isgenerator(yielded):
         raise RuntimeError(
@@ -487,7 +424,10 @@ cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
         )
     if blocking is None:
         raise RuntimeError(f"Task got bad yield: {yielded!r}")
-    if runner.on_worker:
+    if yielded is task or type(yielded) is Awaiter:  # The awaiter of its own `JoinFuture`.
+        task._asyncio_future_blocking = False
+        raise RuntimeError(f"Task cannot await on itself: {task!r}")
+    if runner.on_worker or runner.get_loop() is None:
         yielded._asyncio_future_blocking = False
         raise needs_the_loop(task.get_name(), yielded)
     if loop_of(yielded) is not runner.get_loop():
@@ -496,13 +436,55 @@ cdef int check_yielded(Task task, yielded, TaskHost runner) except -1:
         raise RuntimeError(
             f"yield was used instead of yield from in task {task!r} with {yielded!r}"
         )
-    if yielded is task:
-        task.blocking = False
-        raise RuntimeError(f"Task cannot await on itself: {task!r}")
     return 0
 
 
-cdef Task start_task(TaskHost runtime, coroutine, name, context, bint eager):
+cdef inline bint is_unfinished_task(candidate) except -1:
+    return type(candidate) is Task and (<Task>candidate).state == UNFINISHED
+
+
+cdef bint belongs_elsewhere(Task task) except -1:
+    """Whether it is the task of one of our loops that this thread is not running."""
+    return task.runtime.start_lock is not None and this_thread().runtime != <void*>task.runtime
+
+
+cdef int have_its_loop_cancel(Task task, message) except -1:
+    try:
+        call_soon(task.runtime, task.cancel, (message,), None)
+    except RuntimeError:  # The loop has closed meanwhile, and as a rule has ended the task first.
+        if task.state == UNFINISHED:
+            raise
+    return 0
+
+
+cdef Task spawn_on(Runtime runtime, awaitable, name, str caller):
+    if runtime.closed or runtime.forks != fork_count():
+        discard(awaitable)
+        if not runtime.closed:
+            runtime.check_usable()
+        raise closed_executor(caller)
     cdef Task task = Task.__new__(Task)
-    task.start(runtime, coroutine, name, context, eager)
+    task.start(runtime, as_coroutine(awaitable, caller), name, None, False)
     return task
+
+
+cdef Runtime runtime_for_spawn(awaitable, str caller):
+    if not this_thread().runtime:
+        discard(awaitable)
+    return require_runtime(caller)
+
+
+def spawn(awaitable, name=None):
+    """Start a task that runs `awaitable`, on a worker if the executor has any.
+
+    The executor owns the task: it runs on if its handle is dropped, and a failure that nobody
+    awaited is reported.
+    """
+    cdef Runtime runtime = runtime_for_spawn(awaitable, "spawn()")
+    return spawn_on(runtime.spawn_runtime(), awaitable, name, "spawn")
+
+
+def spawn_local(awaitable, name=None):
+    """Start a task on the thread that runs the asyncio loop, where asyncio libraries work."""
+    cdef Runtime runtime = runtime_for_spawn(awaitable, "spawn_local()")
+    return spawn_on(runtime.get_loop(), awaitable, name, "spawn_local")

@@ -1,26 +1,24 @@
 """A changing set of things to wait for, whose results come as they finish."""
 
+import functools
+import itertools
+import threading
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Iterable
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Generic, Self, TypeVar
 
-from wakeloop.combinators.branch import Branch
-from wakeloop.combinators.children import Child, Children
-from wakeloop.combinators.combinator import (
-    as_child,
-    cancel_children,
-    check_awaitables,
-    report_failure,
-    unused,
-    was_interrupted,
-)
-from wakeloop.combinators.supervisor import close_future
-from wakeloop.core.errors import discard
+from wakeloop.aio.foreign import report
+from wakeloop.combinators.group import Borrowed, close_child
+from wakeloop.combinators.subtask import as_child
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.basics import poll_fn
+from wakeloop.core.coroutine import check_awaitables
+from wakeloop.core.errors import CancelledError, cancelled_error, discard
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
-from wakeloop.core.waker import AtomicWaker, Context
+from wakeloop.core.waker import AtomicWaker, Context, Waker
+from wakeloop.runtime.runtime import executor_is_running, require_executor
 
 T = TypeVar("T")
 
@@ -28,19 +26,25 @@ T = TypeVar("T")
 class Unordered(Generic[T]):
     """Gives each result to `async for` as it finishes, and ends when none is left.
 
-    One wake polls one child, however many there are. A child's error is raised in place of its
-    result, and the others go on.
+    The first read or push starts the children. Each is a task, which runs whether or not anyone is
+    reading. A child's error is raised in place of its result, and the others go on.
 
     Cancelling the task that waits on it cancels the unfinished children, and waits for them.
     Results that were ready stay. An `anext()` that loses a `select` or a `timeout` cancels nothing.
     A task that was pushed is never cancelled.
     """
 
+    _was_read = False
+
     def __init__(self, awaitables: Iterable[Awaitable[T]] = ()) -> None:
+        self._lock = threading.RLock()
         self._unstarted: deque[Awaitable[T]] = deque()
-        self._children = Children()
-        self._kept: deque[Child] = deque()  # Finished while the rest were being cancelled.
+        self._children: dict[int, tuple[Future[T], Context]] = {}
+        self._numbers = itertools.count()
+        self._woken: deque[int] = deque()
+        self._outcomes: deque[Ready[T] | BaseException] = deque()
         self._changed = AtomicWaker()
+        self._call_at_home: Callable[[Callable[[], object]], object] | None = None
         self._reader: weakref.ref[Next[T]] | None = None
         if not isinstance(awaitables, Iterable):
             discard(awaitables)
@@ -50,30 +54,40 @@ class Unordered(Generic[T]):
         self._unstarted.extend(check_awaitables(awaitables, "Unordered"))
 
     def push(self, awaitable: Awaitable[T]) -> None:
-        """Add one, from any thread. It starts when a result is next waited for."""
+        """Add one and start it, from any thread."""
         self._unstarted.extend(check_awaitables([awaitable], "push"))
+        if executor_is_running() or running_loop() is not None:
+            self._start()
+        elif self._call_at_home is not None:
+            self._call_at_home(self._start)
         self._changed.wake()
 
     def __len__(self) -> int:
         """How many results are still to come."""
-        return len(self._unstarted) + len(self._children) + len(self._kept)
+        with self._lock:
+            return len(self._unstarted) + len(self._children) + len(self._outcomes)
 
     def __aiter__(self) -> Self:
         return self
 
     def __anext__(self) -> Future[T]:
+        self._was_read = True
         return Next(self)
 
     def close(self) -> None:
-        """Empty it: close its futures and cancel its child tasks. Dropping it does the same."""
-        self._kept.clear()
-        self._close_unstarted()
-        for future in self._children.clear():
-            close_future(future)
+        """Empty it: cancel its children, and report unread errors. Dropping it does the same."""
+        with self._lock:
+            self._close_unstarted()
+            while self._children:
+                close_child(self._children.pop(next(iter(self._children)))[0])
+            while self._outcomes:
+                error = self._outcomes.popleft()
+                if not isinstance(error, (Ready, CancelledError)):
+                    report("a child of Unordered() failed, and nobody read its error", error)
         self._changed.wake()
 
     async def aclose(self) -> None:
-        """As `close`, and then wait until the child tasks have finished."""
+        """As `close`, and then wait until the children have finished."""
         self._cancel(None)
         try:
             await poll_fn(lambda cx: Ready(None) if self._has_wound_down(cx) else PENDING)
@@ -81,79 +95,133 @@ class Unordered(Generic[T]):
             self.close()
 
     def __del__(self) -> None:
-        if hasattr(self, "_reader") and self:
+        # The coroutines of one that was never used are left for Python to warn of.
+        if self._was_read or getattr(self, "_call_at_home", None):
             self.close()
 
     def __repr__(self) -> str:
         return f"<Unordered of {len(self)}>"
 
-    def _start_pushed(self) -> None:
-        while self._unstarted:
-            self._children.add(as_child(self._unstarted.popleft(), racing=False, owns_tasks=False))
+    def _start(self) -> None:
+        """Start what was pushed, and remember where, for the pushes of plain threads."""
+        if loop := running_loop():
+            self._call_at_home = loop.call_soon_threadsafe
+        elif executor_is_running():
+            spawn = require_executor("Unordered()")._spawn
+            self._call_at_home = lambda call: spawn(poll_fn(lambda _: Ready(call())), None)
+        with self._lock:
+            while self._unstarted:
+                child, number = (
+                    as_child(self._unstarted.popleft(), True, False),
+                    next(self._numbers),
+                )
+                wake = functools.partial(mark_woken, self._woken, number, self._changed)
+                self._children[number] = child, Context(Waker.from_fn(wake))
+                self._poll_child(number)
+
+    def _poll_child(self, number: int) -> None:
+        child, cx = self._children[number]
+        outcome: Poll[T] | BaseException
+        try:
+            outcome = child.poll(cx)
+        except BaseException as error:
+            close_child(child)
+            outcome = error
+        if outcome is not PENDING and self._children.pop(number, None) is not None:
+            self._outcomes.append(outcome)
+        del outcome  # An error's traceback holds this frame.
+
+    def _poll_woken(self, cx: Context) -> None:
+        self._changed.register(cx.waker)
+        with self._lock:
+            for _ in range(len(self._woken)):
+                if (number := self._woken.popleft()) in self._children:
+                    self._poll_child(number)
 
     def _close_unstarted(self) -> None:
-        awaitables = [self._unstarted.popleft() for _ in range(len(self._unstarted))]
-        for future in unused(awaitables, owns_tasks=False):
-            close_future(future)
+        while self._unstarted:
+            close_child(as_child(self._unstarted.popleft(), False, False))
 
     def _cancel(self, message: object) -> None:
-        self._close_unstarted()
-        cancel_children(self._children, message)
+        with self._lock:
+            self._close_unstarted()
+            for number, (child, _) in list(self._children.items()):
+                if not child.begin_cancel(message):
+                    del self._children[number]
+                    close_child(child)
 
     def _has_wound_down(self, cx: Context) -> bool:
-        while child := self._children.poll(cx):
-            if child.error is None or not was_interrupted(child):
-                self._kept.append(child)
-            else:
-                report_failure(child, "Unordered")
-        return not self._children
+        with self._lock:
+            self._poll_woken(cx)
+            if not self._children:
+                kept = [each for each in self._outcomes if not isinstance(each, CancelledError)]
+                self._outcomes = deque(kept)
+            return not self._children
 
 
-class Next(Branch[T]):
+def mark_woken(woken: deque[int], number: int, changed: AtomicWaker) -> None:
+    woken.append(number)
+    changed.wake()
+
+
+class Next(Borrowed[T]):
     """The next result of an `Unordered`."""
 
-    _owns_its_work = False
-
     def __init__(self, source: Unordered[T]) -> None:
-        self._source = source
-        self._is_reading = False
+        self._source: Unordered[T] | None = source
+        self._cancellation: tuple[object] | None = None
 
-    def _poll(self, cx: Context) -> Poll[T]:
-        source = self._source
-        self._become_reader()
-        if self._is_cancelled:
-            if source._has_wound_down(cx):
-                raise self._cancellation()
-            return PENDING
-        source._changed.register(cx.waker)
-        source._start_pushed()
-        if child := source._kept.popleft() if source._kept else source._children.poll(cx):
-            return Ready(child.result())
-        if not source:
+    def poll(self, cx: Context) -> Poll[T]:
+        source = self._become_reader()
+        if self._cancellation:
+            if not source._has_wound_down(cx):
+                return PENDING
+            self.close()
+            raise cancelled_error(*self._cancellation)
+        with source._lock:
+            source._changed.register(cx.waker)
+            source._start()
+            source._poll_woken(cx)
+            if source._children and not source._outcomes:
+                return PENDING
+            outcomes = [source._outcomes.popleft()] if source._outcomes else []
+        self.close()
+        del source  # An error's traceback holds this frame, and must not keep the children running.
+        if not outcomes:
             raise StopAsyncIteration
-        return PENDING
+        if isinstance(outcomes[0], StopAsyncIteration):
+            raise RuntimeError("a child of Unordered() raised StopAsyncIteration") from outcomes[0]
+        return take(outcomes)
 
-    def _become_reader(self) -> None:
-        if self._is_reading:
-            return
-        if self._source._reader is not None and self._source._reader() is not None:
-            raise RuntimeError(
-                f"{self._source!r} is already being waited on: read it from one task at a time, "
-                "and share its results through a channel"
-            )
-        self._source._reader, self._is_reading = weakref.ref(self), True
+    def begin_cancel(self, message: object) -> bool:
+        self._cancellation = (message,)
+        self._become_reader()._cancel(message)
+        return True
 
-    def _wind_down(self, message: object) -> None:
-        super()._wind_down(message)
-        self._source._cancel(message)
+    def close(self) -> None:
+        source, self._source = self._source, None
+        if source is not None and source._reader is not None and source._reader() is self:
+            source._reader = None
+            source._changed.take()
 
-    def _release(self) -> list[Future[Any]]:
-        if self._is_reading:
-            self._source._reader = None
-            self._source._changed.take()
-            self._source._children.forget_waker()
-        del self._source  # Whoever keeps this future must not keep the children running.
-        return []
+    def _become_reader(self) -> Unordered[T]:
+        source = self._source
+        if source is None:
+            raise RuntimeError(f"{self!r} has finished: a future is good for one await")
+        with source._lock:
+            if source._reader is not None and source._reader() not in (None, self):
+                raise RuntimeError(
+                    f"{source!r} is already being waited on: read it from one task at a time, "
+                    "and share its results through a channel"
+                )
+            source._reader = weakref.ref(self)
+        return source
 
     def __repr__(self) -> str:
         return "anext(Unordered)"
+
+
+def take(outcomes: list[Ready[T] | BaseException]) -> Ready[T]:
+    if isinstance(outcomes[0], Ready):
+        return outcomes[0]
+    raise outcomes.pop()  # type: ignore[misc]

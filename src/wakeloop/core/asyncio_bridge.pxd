@@ -1,12 +1,14 @@
 cimport cython
 
 from wakeloop.core.waker cimport Waker
+from wakeloop.ffi.csrc cimport wl_waker
 
 
 @cython.final
 cdef class AsyncioBridge:
     cdef object loop
-    cdef tuple parked  # (callback, argument, context), while the stock task waits.
+    cdef tuple parked  # (callback, argument, context), while the task waits.
+    cdef tuple cancellation  # Holds the message of a request that the future has taken on.
     cdef bint woken
     cdef object alarm  # A weak reference to the Alarm that every live waker shares.
 
@@ -14,3 +16,13 @@ cdef class AsyncioBridge:
     cdef bint wake_is_lost(self) except -1
     cdef int park(self, object callback, object argument, object context) except -1
     cdef int wake(self) except -1
+    cdef int defer_cancellation(self) except -1
+
+
+@cython.final
+cdef class DoneWaker:
+    cdef object future
+    cdef Waker waker
+
+    cdef bint poll(self, const wl_waker* waker) except -1
+    cdef int close(self) except -1

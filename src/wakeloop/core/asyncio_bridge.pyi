@@ -1,1 +1,7 @@
-# Only other Cython modules use this one, through stock_bridge.pxd.
+from asyncio import AbstractEventLoop
+from asyncio import iscoroutine as iscoroutine
+from asyncio import isfuture as isfuture
+
+__all__ = ["iscoroutine", "isfuture", "running_loop"]
+
+def running_loop() -> AbstractEventLoop | None: ...

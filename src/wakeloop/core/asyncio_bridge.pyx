@@ -1,4 +1,6 @@
-"""Wakers for a stock `asyncio.Task`, on any loop. Such a task knows only done-callbacks.
+"""Between wakers and asyncio's done-callbacks, in both directions and on any loop.
+
+`AsyncioBridge` makes wakers for an `asyncio.Task`, and `DoneWaker` wakes one for an asyncio future.
 
 A wake, from any thread, does no more than schedule the task's callback. The poll happens as the
 task resumes: were it made in the callback, a cancellation could come between and lose the value.
@@ -6,9 +8,14 @@ task resumes: were it made in the callback, a cancellation could come between an
 
 cimport cython
 
-from wakeloop.core.waker cimport Waker, function_waker
+from wakeloop.core.waker cimport Waker, adopt_waker, function_waker
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
 
 import weakref
+from asyncio import _get_running_loop as running_loop
+from asyncio import current_task, get_running_loop, iscoroutine, isfuture
+
+__all__ = ["iscoroutine", "isfuture", "running_loop"]
 
 
 @cython.final
@@ -27,10 +34,10 @@ cdef class Alarm:
 
 @cython.final
 cdef class AsyncioBridge:
-    """One `await` of a wakeloop future by a stock task."""
+    """One `await` of a wakeloop future by one of asyncio's own tasks."""
 
-    def __cinit__(self, loop):
-        self.loop = loop
+    def __cinit__(self):
+        self.loop = get_running_loop()
         self.woken = True  # The first poll needs no wake.
 
     cdef Waker begin_poll(self):
@@ -76,4 +83,47 @@ cdef class AsyncioBridge:
             except RuntimeError:
                 if not self.loop.is_closed():
                     raise
+        return 0
+
+    cdef int defer_cancellation(self) except -1:
+        """A value has beaten the task's cancellation, so cancel it again at its next wait.
+
+        Not at once: asyncio would drop what the task returns, and before 3.13 would cancel it even
+        after an `asyncio.timeout()` around this `await` has taken the request back.
+        """
+        if task := current_task(self.loop):
+            self.loop.call_soon(_cancel_again, task, task.cancelling(), *self.cancellation)
+        return 0
+
+
+def _cancel_again(task, requests, message):
+    if 0 < requests <= task.cancelling() and task.cancel(message):
+        task.uncancel()  # It is the same request, and must count once.
+
+
+@cython.final
+cdef class DoneWaker:
+    """Wakes the newest waker when an asyncio future is done. It is for that future's loop."""
+
+    def __cinit__(self, future):
+        self.future = future
+        future.add_done_callback(self)
+
+    def __call__(self, future):
+        with cython.critical_section(self):
+            waker = self.waker
+        if waker is not None:
+            waker.wake_by_ref()
+
+    cdef bint poll(self, const wl_waker* waker) except -1:
+        """Whether the future is done."""
+        cdef Waker copy = adopt_waker(wl_waker_clone(waker))
+        with cython.critical_section(self):
+            _dropped_after_the_lock, self.waker = self.waker, copy
+        return self.future.done()
+
+    cdef int close(self) except -1:
+        with cython.critical_section(self):
+            _dropped_after_the_lock, self.waker = self.waker, None
+        self.future.remove_done_callback(self)
         return 0

@@ -2,19 +2,13 @@
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
 
-from wakeloop.ffi.capi cimport FREE_THREADED
-from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
-from wakeloop.core.future cimport (
-    Budget,
-    BuiltinFuture,
-    awaiter_for,
-    install_throw,
-    thread_budget,
-)
+from wakeloop.core.future cimport BuiltinFuture, awaiter_for, install_throw
 from wakeloop.core.poll cimport RawPending, from_poll
+from wakeloop.core.thread_state cimport Budget, this_thread
 from wakeloop.core.waker cimport Context, Waker, adopt_waker, context_for
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.ffi.recycle cimport keep_spare, take_spare
 
 
 @cython.final
@@ -74,10 +68,11 @@ cdef class YieldNow(BuiltinFuture):
 
     def __await__(self):
         # Every driver takes a bare `yield` to mean just this, and it needs no awaiter.
-        cdef Budget* budget = thread_budget()
+        cdef Budget* budget = &this_thread().budget
         if self.yielded or self.finished or not budget.enforced or budget.no_shortcuts:
             return awaiter_for(self)
         self.finished = True
+        keep_spare(&spare_yield, self)
         return BareYield.__new__(BareYield)
 
     def __repr__(self):
@@ -111,15 +106,16 @@ cdef class BareYield:
 
 install_throw(BareYield)
 
-cdef YieldNow spare_yield = YieldNow.__new__(YieldNow)
+cdef PyObject* spare_yield = NULL
 
 
 def yield_now():
     """A future that wakes itself and is pending once, which lets every other ready task run."""
-    if FREE_THREADED or _Py_REFCNT(<PyObject*>spare_yield) > 1:
-        return YieldNow.__new__(YieldNow)
-    spare_yield.yielded = spare_yield.finished = False  # Nobody else has it, so it is as new.
-    return spare_yield
+    cdef YieldNow future = <YieldNow>take_spare(&spare_yield)
+    if future is None:
+        future = YieldNow.__new__(YieldNow)
+    future.yielded = future.finished = False
+    return future
 
 
 @cython.final

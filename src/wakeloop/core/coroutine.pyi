@@ -1,8 +1,8 @@
 import enum
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Iterable
 from typing import Any, TypeVar, final, overload
 
-from wakeloop.core.future import Future, BuiltinFuture
+from wakeloop.core.future import BuiltinFuture, Future
 
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
@@ -23,3 +23,4 @@ class CoroutineFuture(BuiltinFuture[_T_co]):
 def into_future(awaitable: Coroutine[Any, Any, _T]) -> CoroutineFuture[_T]: ...
 @overload
 def into_future(awaitable: Awaitable[_T]) -> Future[_T]: ...
+def check_awaitables(awaitables: Iterable[Awaitable[_T]], caller: str) -> list[Awaitable[_T]]: ...

@@ -3,28 +3,34 @@
 cimport cython
 from cpython.object cimport PyObject
 
+from wakeloop.core.asyncio_bridge cimport DoneWaker
+from wakeloop.core.future cimport Awaiter, BuiltinFuture, Future, awaiter_for, resume_coroutine
+from wakeloop.core.poll cimport RawPending
+from wakeloop.core.thread_state cimport Budget, this_thread
+from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport (
     PYGEN_ERROR,
     PYGEN_RETURN,
     Py_EnterRecursiveCall,
     Py_LeaveRecursiveCall,
     PyCoro_CheckExact,
-    PyIter_Send,
     PySendResult,
+    raise_error,
     steal,
     take_error,
-    throw_into,
 )
-from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
-from wakeloop.core.future cimport Awaiter, Budget, Future, BuiltinFuture, awaiter_for, thread_budget
-from wakeloop.runtime.runtime cimport Runtime, current_runtime
-from wakeloop.core.poll cimport RawPending
-from wakeloop.core.waker cimport Context, Waker, adopt_waker
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_wake_by_ref
 
-import asyncio
 import enum
 
-from wakeloop.core.errors import needs_the_loop, require_awaitable, wait_for
+from wakeloop.core.asyncio_bridge import iscoroutine, isfuture, running_loop
+from wakeloop.core.errors import (
+    cancelled_error,
+    discard,
+    needs_the_loop,
+    require_awaitable,
+    wait_for,
+)
 from wakeloop.ffi.frames import places_of
 
 
@@ -43,7 +49,29 @@ cdef object as_coroutine(awaitable, str caller):
     if isinstance(awaitable, Future):
         return awaiter_for(awaitable)
     require_awaitable(awaitable, caller)
-    return awaitable if asyncio.iscoroutine(awaitable) else wait_for(awaitable)
+    return awaitable if iscoroutine(awaitable) else wait_for(awaitable)
+
+
+cpdef list check_awaitables(awaitables, str caller):
+    """Them as a list. If one cannot be awaited, the coroutines among them are closed."""
+    cdef list taken = []
+    try:
+        taken.extend(awaitables)
+        for each in taken:
+            if isinstance(each, Future) or PyCoro_CheckExact(each):
+                continue
+            if type(each) in (list, tuple, set):
+                taken.extend(each)
+                raise TypeError(
+                    f"{caller}() needs a coroutine or a Future, not a {type(each).__name__}: "
+                    "pass each one by itself, as with *awaitables"
+                )
+            require_awaitable(each, caller)
+    except BaseException:
+        for each in taken:
+            discard(each)
+        raise
+    return taken
 
 
 @cython.final
@@ -52,8 +80,8 @@ cdef class CoroutineFuture(BuiltinFuture):
     """A coroutine that is run by polling. `into_future` makes one."""
 
     cdef object coroutine
-    cdef object stopped_at  # An Awaiter, an asyncio future, or None.
-    cdef Waker waker  # Whom to wake when that asyncio future is done.
+    cdef object stopped_at  # An Awaiter, a DoneWaker, an error to throw in, or None.
+    cdef tuple cancellation  # Holds its message, while a committed future hands over its value.
     cdef bint started
 
     @property
@@ -68,7 +96,9 @@ cdef class CoroutineFuture(BuiltinFuture):
         """The future that the coroutine is stopped at, or None."""
         with cython.critical_section(self):
             stop = self.stopped_at
-        return (<Awaiter>stop).future if type(stop) is Awaiter else stop
+        if type(stop) is DoneWaker:
+            return (<DoneWaker>stop).future
+        return (<Awaiter>stop).future if type(stop) is Awaiter else None
 
     def __repr__(self):
         name = getattr(self.coroutine, "__qualname__", None) or repr(self.coroutine)
@@ -93,66 +123,58 @@ cdef class CoroutineFuture(BuiltinFuture):
             Py_LeaveRecursiveCall()
 
     cdef object drive(self, const wl_waker* waker, Context cx):
-        cdef Budget* budget = thread_budget()
+        """Poll what the coroutine is stopped at. For as long as that is ready, resume it."""
+        cdef Budget* budget = &this_thread().budget
         cdef PyObject* out = NULL
         cdef PySendResult status
         while True:
-            stop, error = self.stopped_at, None
-            if type(stop) is Awaiter:
-                if budget.enforced and budget.left <= 0:
-                    wl_waker_wake_by_ref(waker)
-                    return RawPending
-                if not (<Awaiter>stop).poll(waker, cx):
-                    return RawPending
-                budget.left -= budget.enforced
-            elif isinstance(stop, BaseException):
-                error = stop
-            elif stop is not None:
-                self.waker = adopt_waker(wl_waker_clone(waker))
-                if not stop.done():
-                    return RawPending
-            self.stopped_at = self.waker = stop = None
+            stop = self.stopped_at
+            if type(stop) is Awaiter and not (<Awaiter>stop).poll(waker, cx):
+                self.committed = (<Awaiter>stop).future.committed
+                return RawPending
+            if type(stop) is DoneWaker and not (<DoneWaker>stop).poll(waker):
+                return RawPending
+            self.stopped_at, self.committed = None, False
+            budget.left = 0 if self.cancellation else budget.left - budget.enforced
 
-            if error is None:
-                status = PyIter_Send(self.coroutine, None, &out)
-            else:
-                status = throw_into(self.coroutine, error, &out)
+            error = stop if isinstance(stop, BaseException) else None
+            status = resume_coroutine(self.coroutine, stop, error, &out)
             if status == PYGEN_ERROR:
                 self.finished = True
-                raise take_error()
+                return raise_error(take_error())
             yielded = steal(out)
             if status == PYGEN_RETURN:
                 return yielded
-            if yielded is None:  # asyncio.sleep(0)
+            if self.cancellation:
+                raise cancelled_error(*self.cancellation)
+            self.stopped_at = self.stop_at(yielded)
+            if yielded is None or (budget.enforced and budget.left <= 0):
                 wl_waker_wake_by_ref(waker)
                 return RawPending
-            self.stopped_at = self.stop_at(yielded)
 
     cdef object stop_at(self, yielded):
-        """What to wait on, or the error to raise at the `await`."""
-        if type(yielded) is Awaiter:
+        """What to wait on, or the error to raise at the `await`. None is `asyncio.sleep(0)`."""
+        if yielded is None or type(yielded) is Awaiter:
             return yielded
-        if not asyncio.isfuture(yielded):
+        if not isfuture(yielded):
             return RuntimeError(
                 f"{self!r} yielded {yielded!r}, which belongs to neither wakeloop nor asyncio"
             )
         yielded._asyncio_future_blocking = False
-        cdef Runtime runtime = current_runtime()
-        if runtime is not None and runtime.on_worker:
+        if this_thread().runtime and running_loop() is None:  # On a worker.
             return needs_the_loop(repr(self), yielded)
-        yielded.add_done_callback(self._asyncio_future_done)
-        return yielded
+        return DoneWaker(yielded)
 
-    def _asyncio_future_done(self, future):
-        with cython.critical_section(self):
-            waker = self.waker
-        if waker is not None:
-            waker.wake_by_ref()
+    cdef bint do_begin_cancel(self, message) except -1:
+        if self.committed and (<Awaiter>self.stopped_at).begin_cancel(message):
+            self.cancellation = (message,)
+            return True
+        return False
 
     cdef int do_close(self) except -1:
-        stop, self.stopped_at, self.waker = self.stopped_at, None, None
-        if type(stop) is not Awaiter and asyncio.isfuture(stop):
-            stop.remove_done_callback(self._asyncio_future_done)
+        stop, self.stopped_at = self.stopped_at, None
+        if type(stop) is DoneWaker:
+            (<DoneWaker>stop).close()
         self.coroutine.close()
         return 0
 

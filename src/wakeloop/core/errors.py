@@ -1,11 +1,28 @@
-"""What can be awaited, where a coroutine has stopped, and the errors for everything else."""
+"""The model's errors, and what can be awaited. Cancellation is asyncio's exception."""
 
-import asyncio
 import inspect
+from asyncio import CancelledError as CancelledError
+from asyncio import InvalidStateError as InvalidStateError
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
+
+
+class LostWakeError(RuntimeError):
+    """A future answered PENDING, and no waker is left that could have it polled again."""
+
+
+def lost_wake(culprit: str) -> LostWakeError:
+    return LostWakeError(
+        f"{culprit} returned PENDING, and no waker is left to wake its task: poll() must keep "
+        "cx.waker, and something must wake it before dropping it. To wait for ever on purpose, "
+        "await wakeloop.pending()."
+    )
+
+
+def cancelled_error(message: object) -> CancelledError:
+    return CancelledError() if message is None else CancelledError(message)
 
 
 def require_awaitable(candidate: object, caller: str) -> None:
@@ -34,6 +51,16 @@ def needs_the_loop(who: str, future: object) -> RuntimeError:
     )
 
 
+def no_executor(caller: str, loop: object) -> RuntimeError:
+    cause = "none is running on this thread: use it inside wakeloop.run(...)"
+    if loop is not None:
+        cause = (
+            f"this thread's loop is {type(loop).__module__}.{type(loop).__qualname__}: start "
+            "the program with wakeloop.run(...), or make its loop with wakeloop.new_event_loop"
+        )
+    return RuntimeError(f"{caller} needs a wakeloop executor, and {cause}")
+
+
 def closed_executor(caller: str) -> RuntimeError:
     return RuntimeError(f"{caller}() was called on an executor that is closed: make a new one")
 
@@ -49,10 +76,3 @@ def discard(awaitable: object) -> None:
 
 async def wait_for(awaitable: Awaitable[T]) -> T:
     return await awaitable
-
-
-def awaited_by(task: asyncio.Task[Any]) -> object:
-    """What the task waits on: an asyncio future or task, a `Future`, or None."""
-    waiter = getattr(task, "_fut_waiter", None)
-    future = getattr(waiter, "future", waiter)
-    return getattr(future, "promise", future)

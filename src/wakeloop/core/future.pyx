@@ -1,15 +1,19 @@
 """`Future`, and the awaiter that carries one up a chain of coroutines to whoever drives it.
 
 `await future` yields an `Awaiter`. Our drivers poll it with their own waker, and resume the
-coroutine only when it has an outcome. A stock task takes it for an asyncio future; there the
+coroutine only when it has an outcome. asyncio's own tasks take it for an asyncio future; there the
 awaiter polls itself, each time it is resumed.
 """
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.version cimport PY_VERSION_HEX
 
+from wakeloop.core.asyncio_bridge cimport AsyncioBridge
+from wakeloop.core.poll cimport RawPending, from_poll, to_poll
+from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, ThreadState, this_thread
+from wakeloop.core.waker cimport Context, context_for, is_hand_made
 from wakeloop.ffi.capi cimport (
     FREE_THREADED,
     METH_FASTCALL,
@@ -19,6 +23,7 @@ from wakeloop.ffi.capi cimport (
     Py_EnterRecursiveCall,
     Py_LeaveRecursiveCall,
     PyCFunction,
+    PyIter_Send,
     PySendResult,
     install_method,
     install_send,
@@ -27,32 +32,16 @@ from wakeloop.ffi.capi cimport (
     set_error,
     steal,
     take_error,
+    throw_into,
 )
 from wakeloop.ffi.csrc cimport wl_waker
-from wakeloop.core.poll cimport RawPending, from_poll, to_poll
-from wakeloop.core.asyncio_bridge cimport AsyncioBridge
-from wakeloop.core.waker cimport Context, context_for, is_hand_made
+from wakeloop.ffi.recycle cimport keep_spare, take_spare
 
 import warnings
-from asyncio import get_running_loop
 from types import GenericAlias
 
-
-cdef extern from *:
-    """
-    static _Thread_local wl_budget wl_thread_budget;
-    static _Thread_local void *wl_due_awaiter;
-    """
-    Budget wl_thread_budget
-    void* due_awaiter "wl_due_awaiter"
-
-
-cdef Budget* thread_budget() noexcept nogil:
-    return &wl_thread_budget
-
-
-class LostWakeError(RuntimeError):
-    """A future answered PENDING, and no waker is left that could have it polled again."""
+from wakeloop.core.asyncio_bridge import running_loop
+from wakeloop.core.errors import CancelledError, lost_wake
 
 
 cdef class Future:
@@ -68,6 +57,14 @@ cdef class Future:
     def poll(self, cx):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
         raise NotImplementedError(f"{type(self).__qualname__} must define poll(self, cx)")
+
+    def begin_cancel(self, message):
+        """Called when whoever is polling is cancelled. Return False, as this does, to be closed.
+
+        A future with work to wind down returns True, and is polled until it raises CancelledError.
+        If it gives a value instead, that arrives, and the next `await` raises the cancellation.
+        """
+        return False
 
     def close(self):
         """Called once if whoever was polling gives up before `Ready`. This one does nothing."""
@@ -89,13 +86,12 @@ cdef class Future:
         """The value if it can be had without a waker, or RawPending. It saves `await` a yield."""
         return RawPending
 
+    cdef bint raw_begin_cancel(self, message) except -1:
+        return self.begin_cancel(message)
+
     cdef int raw_close(self) except -1:
         self.close()
         return 0
-
-    cdef object cancels_through(self):
-        """The task that this future stands for, to be cancelled in place of its waiter, or None."""
-        return None
 
     cdef str culprit(self):
         """What to name when its wake is lost."""
@@ -103,14 +99,25 @@ cdef class Future:
 
 
 cdef class BuiltinFuture(Future):
-    """A future written in Cython. A subclass has `step`, and may have `do_poll_now` and `release`.
+    """A future written in Cython. A subclass has `do_poll`, and may have the other `do_` methods.
 
     They run in the future's critical section, one at a time, and never after it has finished.
     """
 
     def poll(self, Context cx not None):
         """Return `Ready(value)`, or arrange for `cx.waker` to be woken and return `PENDING`."""
-        return poll_for_python(self, cx)
+        cdef Budget* budget = &this_thread().budget
+        cdef bint enforced = budget.enforced
+        # Whoever polls with a waker of their own would never let the task yield and refill.
+        budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
+        try:
+            return to_poll(self.raw_poll(&cx.waker.raw, cx))
+        finally:
+            budget.enforced = enforced
+
+    def begin_cancel(self, message):
+        """Whether it has begun to wind down, and must be polled on. If not, close it."""
+        return self.raw_begin_cancel(message)
 
     def close(self):
         """Give up on this future, and let go of what it holds."""
@@ -142,6 +149,16 @@ cdef class BuiltinFuture(Future):
                 end_poll(self)
         return outcome
 
+    cdef bint raw_begin_cancel(self, message) except -1:
+        with cython.critical_section(self):
+            if self.finished or self.polling:
+                return False
+            self.polling = True
+            try:
+                return self.do_begin_cancel(message)
+            finally:
+                end_poll(self)
+
     cdef int raw_close(self) except -1:
         with cython.critical_section(self):
             self.closed_while_polling = self.polling
@@ -156,19 +173,11 @@ cdef class BuiltinFuture(Future):
     cdef object do_poll_now(self):
         return RawPending
 
+    cdef bint do_begin_cancel(self, message) except -1:
+        return False
+
     cdef int do_close(self) except -1:
         return 0
-
-
-cdef object poll_for_python(Future future, Context cx):
-    cdef Budget* budget = thread_budget()
-    cdef bint enforced = budget.enforced
-    # Whoever polls with a waker of their own would never let the task yield and refill.
-    budget.enforced = enforced and not is_hand_made(&cx.waker.raw)
-    try:
-        return to_poll(future.raw_poll(&cx.waker.raw, cx))
-    finally:
-        budget.enforced = enforced
 
 
 cdef inline int end_poll(BuiltinFuture future) except -1:
@@ -187,16 +196,36 @@ cdef int refuse_poll(BuiltinFuture future) except -1:
 
 # Entering a `try` with an `except` costs as much as a whole poll. Called through these types, a
 # function returns NULL when it raises.
-ctypedef PyObject* (*AdvanceOrNull)(Future, const wl_waker*, Context) noexcept
-ctypedef PyObject* (*TryNowOrNull)(Future) noexcept
+ctypedef PyObject* (*PollOrNull)(Future, const wl_waker*, Context) noexcept
+ctypedef PyObject* (*PollNowOrNull)(Future) noexcept
 
 
-cdef object raw_poll(Future future, const wl_waker* waker, Context cx):
+cdef object poll(Future future, const wl_waker* waker, Context cx):
     return future.raw_poll(waker, cx)
 
 
-cdef object raw_poll_now(Future future):
+cdef object poll_now(Future future):
     return future.raw_poll_now()
+
+
+cdef PyObject* try_poll(Future future, const wl_waker* waker, Context cx) noexcept:
+    """A new reference to what `raw_poll` returns, or NULL with its error left for `take_error`."""
+    return (<PollOrNull>poll)(future, waker, cx)
+
+
+cdef object close_after(Future future, error):
+    """Close a future that has failed with `error`. Returns what its `await` is to raise."""
+    if isinstance(error, StopIteration):
+        cause = error
+        error = RuntimeError(f"{type(future).__qualname__}.poll() raised StopIteration")
+        error.__cause__ = cause
+    try:
+        close_nested(future)
+    except BaseException as failure:
+        if failure is not error:
+            failure.__context__ = error
+        return failure
+    return error
 
 
 @cython.final
@@ -208,7 +237,7 @@ cdef class Awaiter:
         """Poll the future, and say whether the coroutine can now be resumed."""
         if self.stage != WAITING:
             return True
-        cdef PyObject* answer = (<AdvanceOrNull>raw_poll)(self.future, waker, cx)
+        cdef PyObject* answer = try_poll(self.future, waker, cx)
         if not answer:
             self.fail(take_error())
             return True
@@ -216,86 +245,77 @@ cdef class Awaiter:
         if outcome is RawPending:
             return False
         with cython.critical_section(self):
-            self.outcome = outcome
-            self.stage = READY
-        set_due(self)
+            self.outcome, self.stage = outcome, READY
         return True
+
+    cdef bint begin_cancel(self, message) except -1:
+        """Tell the future of a cancellation, and say whether to go on polling."""
+        try:
+            return self.stage == WAITING and self.future.raw_begin_cancel(message)
+        except BaseException as error:
+            self.fail(error)
+            return True
+
+    cdef bint was_cancelled(self) except -1:
+        return self.stage == FAILED and isinstance(self.outcome, CancelledError)
 
     cdef int fail(self, error) except -1:
         """Give up on the future, and have the `await` raise `error`."""
-        if isinstance(error, StopIteration):
-            cause = error
-            error = RuntimeError(f"{type(self.future).__qualname__}.poll() raised StopIteration")
-            error.__cause__ = cause
-        cdef bint unfinished
         with cython.critical_section(self):
-            unfinished = self.stage == FRESH or self.stage == WAITING
+            if self.stage != FRESH and self.stage != WAITING:
+                return 0
+            self.outcome, self.stage = error, FAILED
+        error = close_after(self.future, error)
+        with cython.critical_section(self):
             self.outcome = error
-            self.stage = FAILED
-        if unfinished:
-            try:
-                close_nested(self.future)
-            except BaseException as failure:
-                if failure is not error:
-                    failure.__context__ = error
-                with cython.critical_section(self):
-                    self.outcome = failure
-        set_due(self)
         return 0
 
-    cdef int report_lost_wake(self) except -1:
-        return self.fail(
-            LostWakeError(
-                f"{self.future.culprit()} returned PENDING, and no waker is left to wake its "
-                "task: poll() must keep cx.waker, and something must wake it before dropping it. "
-                "To wait for ever on purpose, await wakeloop.pending()."
-            )
-        )
-
     cdef PySendResult resume(self, PyObject** out) except PYGEN_ERROR:
-        cdef Budget* budget
+        cdef ThreadState* thread = this_thread()
         cdef PyObject* answer
         if self.stage == FRESH:
-            budget = thread_budget()
             self.stage = WAITING
-            if budget.left > 0 and not budget.no_shortcuts:
-                answer = (<TryNowOrNull>raw_poll_now)(self.future)
+            if thread.budget.left > 0 and not thread.budget.no_shortcuts:
+                answer = (<PollNowOrNull>poll_now)(self.future)
                 outcome = steal(answer) if answer else take_error()
-                if outcome is not RawPending:
-                    budget.left -= 1
-                    if answer:
-                        self.stage = SPENT
-                        keep_as_spare(self)
-                        return hand_over(outcome, out, PYGEN_RETURN)
+                thread.budget.left -= outcome is not RawPending
+                if not answer:
                     self.fail(outcome)
+                elif outcome is not RawPending:
+                    self.outcome, self.stage = outcome, READY
         elif self.stage == WAITING:
-            self.poll_for_stock_task()
+            self.poll_for_asyncio_task()
         elif self.stage == SPENT:
             raise RuntimeError("this await is already over: a future is good for only one")
 
-        clear_due(self)
+        if thread.due_awaiter == <void*>self:
+            set_due(thread, None)
         if self.stage == WAITING:
             self._asyncio_future_blocking = True
             return hand_over(self, out, PYGEN_NEXT)
+        if self.bridge is not None and self.bridge.cancellation and not self.was_cancelled():
+            thread.budget.left = 0
+            self.bridge.defer_cancellation()
         outcome, self.outcome = self.outcome, None
         cdef bint failed = self.stage == FAILED
         self.stage = SPENT
         if failed:
             set_error(outcome)
             return PYGEN_ERROR
-        if self.bridge is None:
-            keep_as_spare(self)
+        if self.bridge is None and not FREE_THREADED:
+            self.future = None
+            keep_spare(&spare_awaiter, self)
         return hand_over(outcome, out, PYGEN_RETURN)
 
-    cdef int poll_for_stock_task(self) except -1:
+    cdef int poll_for_asyncio_task(self) except -1:
         cdef AsyncioBridge bridge = self.bridge
+        future = self.future
         if bridge is None:
-            future = self.future
             raise RuntimeError(
                 f"a coroutine was resumed while it waits on {future!r}, which nobody has "
                 "polled: drive it with wakeloop.run(), asyncio or wakeloop.into_future()"
             )
-        cdef Budget* budget = thread_budget()
+        cdef Budget* budget = &this_thread().budget
         cdef Context cx = Context(bridge.begin_poll())
         cdef bint enforced = budget.enforced
         if not enforced:
@@ -303,10 +323,9 @@ cdef class Awaiter:
         budget.enforced = True
         cdef bint ready = self.poll(&cx.waker.raw, cx)
         budget.enforced = enforced
-        if not ready:
-            cx = None
-            if bridge.wake_is_lost():
-                self.report_lost_wake()
+        cx = None
+        if not ready and bridge.wake_is_lost():
+            self.fail(lost_wake(future.culprit()))
         return 0
 
     def __repr__(self):
@@ -339,7 +358,8 @@ cdef class Awaiter:
         """Close, and raise the error. `install_throw` gives this its body."""
 
     def close(self):
-        clear_due(self)
+        if this_thread().due_awaiter == <void*>self:
+            set_due(this_thread(), None)
         with cython.critical_section(self):
             unfinished = self.stage == FRESH or self.stage == WAITING
             self.stage = SPENT
@@ -347,19 +367,19 @@ cdef class Awaiter:
         if unfinished:
             close_nested(self.future)
 
-    # What a stock task needs of the future that it waits on.
+    # What asyncio's own tasks need of the future that they wait on.
 
     def get_loop(self):
-        return get_running_loop()
+        return running_loop()
 
     def add_done_callback(self, callback, *, context=None):
         with cython.critical_section(self):
             if self.bridge is None:
-                self.bridge = AsyncioBridge(get_running_loop())
+                self.bridge = AsyncioBridge()
             self.bridge.park(callback, self, context)
 
     def result(self):
-        set_due(self)  # A stock task asks just before it resumes.
+        set_due(this_thread(), self)  # The task asks just before it resumes.
 
     def done(self):
         return self.stage != WAITING
@@ -368,13 +388,15 @@ cdef class Awaiter:
         return False
 
     def cancel(self, msg=None):
-        task = self.future.cancels_through()
-        if task is not None and task.cancel(msg):
-            return True
-        # Refusing makes the stock task throw CancelledError in, once it is woken.
-        if self.bridge is not None:
-            self.bridge.wake()
-        return False
+        # Refusing makes the task throw CancelledError in, once it is woken.
+        cdef AsyncioBridge bridge = self.bridge
+        if bridge is None:
+            return False
+        cdef bint winds_down = self.begin_cancel(msg)
+        if winds_down:
+            bridge.cancellation = (msg,)
+        bridge.wake()
+        return winds_down
 
 
 cdef inline PySendResult hand_over(value, PyObject** out, PySendResult status) noexcept:
@@ -403,46 +425,45 @@ install_send(Awaiter, <sendfunc>send_to_awaiter)
 install_throw(Awaiter)
 
 
-# `anext(iterator, default)` calls `__await__` anew each time it is resumed. So this thread holds
-# the awaiter that it is about to resume, to give again, or the outcome in it would be lost.
+cdef PySendResult resume_coroutine(coroutine, awaited, error, PyObject** out) noexcept:
+    """Resume a coroutine that waits on `awaited`, throwing `error` into it unless that is None."""
+    cdef PySendResult status
+    cdef ThreadState* thread = this_thread() if type(awaited) is Awaiter else NULL
+    if thread:
+        set_due(thread, <Awaiter>awaited)
+    # CPython does not guard a coroutine that was spawned twice against two threads.
+    with cython.critical_section(coroutine):
+        if error is None:
+            status = PyIter_Send(coroutine, None, out)
+        else:
+            status = throw_into(coroutine, error, out)
+    if thread and thread.due_awaiter == <void*>awaited:
+        set_due(thread, None)
+    return status
 
-cdef inline void set_due(Awaiter awaiter) noexcept:
-    global due_awaiter
-    cdef void* stale = due_awaiter
-    Py_INCREF(awaiter)
-    due_awaiter = <void*>awaiter
+
+# `anext(iterator, default)` calls `__await__` anew each time it is resumed. So the thread holds
+# the awaiter that it is about to resume, to give again, or the outcome in it would be lost.
+cdef inline void set_due(ThreadState* thread, Awaiter awaiter) noexcept:
+    cdef void* stale = thread.due_awaiter
+    thread.due_awaiter = NULL
+    if awaiter is not None:
+        Py_INCREF(awaiter)
+        thread.due_awaiter = <void*>awaiter
     Py_XDECREF(<PyObject*>stale)
 
 
-cdef inline void clear_due(Awaiter awaiter) noexcept:
-    global due_awaiter
-    if due_awaiter == <void*>awaiter:
-        due_awaiter = NULL
-        Py_XDECREF(<PyObject*>awaiter)
-
-
-# A spent awaiter is as good as new, once its coroutine has let go of it.
-cdef Awaiter spare_awaiter = None
-
-
-cdef inline void keep_as_spare(Awaiter awaiter) noexcept:
-    global spare_awaiter
-    if not FREE_THREADED:
-        spare_awaiter = awaiter
-        awaiter.future = None
+cdef PyObject* spare_awaiter = NULL
 
 
 cdef Awaiter awaiter_for(Future future):
-    global spare_awaiter
-    cdef Awaiter awaiter
-    if due_awaiter and (<Awaiter>due_awaiter).future is future:
-        return <Awaiter>due_awaiter
-    if FREE_THREADED or spare_awaiter is None or _Py_REFCNT(<PyObject*>spare_awaiter) > 1:
+    cdef void* due = this_thread().due_awaiter
+    if due and (<Awaiter>due).future is future:
+        return <Awaiter>due
+    cdef Awaiter awaiter = <Awaiter>take_spare(&spare_awaiter)
+    if awaiter is None:
         awaiter = Awaiter.__new__(Awaiter)
-    else:
-        awaiter, spare_awaiter = spare_awaiter, None
-        awaiter.stage = FRESH
-    awaiter.future = future
+    awaiter.future, awaiter.stage = future, FRESH
     return awaiter
 
 

@@ -9,18 +9,19 @@ from collections.abc import Awaitable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from wakeloop.event_loop import EventLoop
-from wakeloop.aio.private import hide_task, running_loop
+from wakeloop.aio.private import hide_task
+from wakeloop.aio.task import Task
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import (
     closed_executor,
     discard,
     require_awaitable,
     wait_for,
 )
-from wakeloop.runtime.runtime import executor_is_running, require_executor
-from wakeloop.aio.task import Task
+from wakeloop.event_loop import EventLoop
 from wakeloop.executor.shutdown import Shutdown
 from wakeloop.executor.worker_threads import MOST_WORKERS, Workers
+from wakeloop.runtime.runtime import executor_is_running, require_executor
 
 T = TypeVar("T")
 Clock = Literal["real", "virtual"]

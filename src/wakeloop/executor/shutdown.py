@@ -4,10 +4,10 @@ import asyncio
 import threading
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
-from wakeloop.core.errors import awaited_by
-from wakeloop.core.basics import yield_now
 from wakeloop.aio.asyncgens import closes_a_generator, comes_of_a_cleanup
+from wakeloop.aio.attributes import awaited_by
+from wakeloop.core.basics import yield_now
+from wakeloop.event_loop import EventLoop
 from wakeloop.executor.worker_threads import Workers
 
 # A cancelled task may start another. One that always does so must not keep `close` from returning.

@@ -8,12 +8,12 @@ import weakref
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
-from wakeloop.core.basics import yield_now
 from wakeloop.aio.asyncgens import Closing, start_cleanup
-from wakeloop.runtime.sleep import sleep
-from wakeloop.aio.spawn import spawn
+from wakeloop.aio.task import spawn
+from wakeloop.core.basics import yield_now
+from wakeloop.event_loop import EventLoop
 from wakeloop.runtime.multi_thread import MultiThread, share_between_threads
+from wakeloop.runtime.sleep import sleep
 
 MOST_WORKERS = 1024
 

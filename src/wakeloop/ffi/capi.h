@@ -10,13 +10,10 @@
 #define WL_FREE_THREADED 0
 #endif
 
-enum { WL_CACHE_LINE = 64 };
-
-/* The empty asm keeps gcc from deleting a function that does nothing but prefetch. */
-static inline void wl_prefetch(const void *address) {
-    __builtin_prefetch(address);
-    __asm__ volatile("");
-}
+/* Cython cannot take the address of a field that holds an object. */
+#define wl_context_slot(owner) (&(owner)->context)
+#define wl_dict_slot(owner) (&(owner)->attributes)
+#define wl_clear_dict(owner) Py_CLEAR((owner)->attributes)
 
 /* Taking the GIL once this is true would end or hang the calling thread. */
 static inline int wl_python_is_ending(void) {
@@ -56,6 +53,8 @@ static inline void wl_set_error(PyObject *error) {
     if (((PyBaseExceptionObject *)error)->context) wl_restore_error(error);
     else PyErr_SetObject((PyObject *)Py_TYPE(error), error);
 }
+
+#define wl_raise(error) (wl_set_error(error), (PyObject *)NULL)
 
 /* `coroutine.throw(error)`, answering as PyIter_Send does. */
 static inline PySendResult wl_throw(PyObject *coroutine, PyObject *error, PyObject **out) {
@@ -99,17 +98,13 @@ static inline void wl_install_send(PyObject *type, sendfunc send) {
 typedef PyObject *(*wl_fast_function)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
 /* Call a function of _asyncio's, straight to its C code when that takes arguments as expected. */
-static inline int wl_call_builtin(PyObject *function, PyObject *first, PyObject *second) {
-    PyObject *args[] = {first, second}, *result;
-    Py_ssize_t count = second ? 2 : 1;
-    if (PyCFunction_CheckExact(function) &&
-        PyCFunction_GET_FLAGS(function) == (METH_FASTCALL | METH_KEYWORDS))
-        result = ((wl_fast_function)(void (*)(void))PyCFunction_GET_FUNCTION(function))(
-            PyCFunction_GET_SELF(function), args, count, NULL);
-    else
-        result = PyObject_Vectorcall(function, args, count, NULL);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
+static inline PyObject *wl_call_builtin(PyObject *function, PyObject *first, PyObject *second) {
+    PyObject *args[] = {first, second};
+    if (!PyCFunction_CheckExact(function) ||
+        PyCFunction_GET_FLAGS(function) != (METH_FASTCALL | METH_KEYWORDS))
+        return PyObject_Vectorcall(function, args, 2, NULL);
+    wl_fast_function body = (wl_fast_function)(void (*)(void))PyCFunction_GET_FUNCTION(function);
+    return body(PyCFunction_GET_SELF(function), args, 2, NULL);
 }
 
 static inline int wl_set_method(PyTypeObject *type, PyMethodDef *method) {
@@ -131,9 +126,19 @@ static inline int wl_install_method(PyObject *type, PyObject *old, PyCFunction b
     return wl_set_method((PyTypeObject *)type, method);
 }
 
-/* Have a type define an inherited method as its own. */
-static inline int wl_adopt_method(PyObject *type, PyObject *inherited) {
-    return wl_set_method((PyTypeObject *)type, ((PyMethodDescrObject *)inherited)->d_method);
+/* The interpreter calls a C method directly only on instances of the very type that defines it.
+ * So have `type` define those that it inherits from `base`. */
+static inline int wl_adopt_methods(PyObject *type, PyObject *base) {
+    PyObject *name, *method;
+    for (Py_ssize_t i = 0; PyDict_Next(((PyTypeObject *)base)->tp_dict, &i, &name, &method);) {
+        if (!Py_IS_TYPE(method, &PyMethodDescr_Type)) continue;
+        PyObject *found = PyObject_GetAttr(type, name);
+        if (!found) return -1;
+        Py_DECREF(found);
+        PyMethodDef *definition = ((PyMethodDescrObject *)method)->d_method;
+        if (found == method && wl_set_method((PyTypeObject *)type, definition) < 0) return -1;
+    }
+    return 0;
 }
 
 /* Let the collector see references that only C structures hold. Returns the old function. */
@@ -143,10 +148,11 @@ static inline traverseproc wl_install_traverse(PyObject *type, traverseproc trav
     return fields;
 }
 
-/* Give instances a __dict__ that is made on first use. Cython's is made with each object. */
-static inline void wl_install_dict(PyObject *type, Py_ssize_t offset) {
-    ((PyTypeObject *)type)->tp_dictoffset = offset;
-    PyType_Modified((PyTypeObject *)type);
+/* Give a type a __dict__ that is made on first use. Cython's is made with each object.
+ * `slot` is the field for it in the instance `sample`. Each __cinit__ must call wl_clear_dict. */
+static inline void wl_install_dict(PyObject *sample, PyObject **slot) {
+    Py_TYPE(sample)->tp_dictoffset = (char *)slot - (char *)sample;
+    PyType_Modified(Py_TYPE(sample));
 }
 
 /* Without a GIL, another thread's frames can be read only while that thread is stopped. */

@@ -19,8 +19,6 @@ cdef extern from "Python.h":
 
     bint PyContext_CheckExact(object candidate)
     object PyContext_CopyCurrent()
-    int PyContext_Enter(object context)
-    int PyContext_Exit(object context)
 
     int Py_EnterRecursiveCall(const char* where) except 1
     void Py_LeaveRecursiveCall()
@@ -47,21 +45,19 @@ cdef extern from "capi.h":
     object take_error "wl_take_error" ()
     void restore_error "wl_restore_error" (object error)
     void set_error "wl_set_error" (object error)
+    object raise_error "wl_raise" (object error)
     PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
-    int call_builtin "wl_call_builtin" (object function, object first, PyObject* second) except -1
+    object call_builtin "wl_call_builtin" (object function, object first, object second)
     int install_method "wl_install_method" (
         object cls, object old, PyCFunction body, int flags
     ) except -1
-    int adopt_method "wl_adopt_method" (object cls, object inherited) except -1
+    int adopt_methods "wl_adopt_methods" (object cls, object base) except -1
     traverseproc install_traverse "wl_install_traverse" (object cls, traverseproc traverse)
-    void install_dict "wl_install_dict" (object cls, Py_ssize_t offset)
+    void install_dict "wl_install_dict" (object sample, PyObject** slot)
 
     void stop_other_threads "wl_stop_other_threads" ()
     void start_other_threads "wl_start_other_threads" ()
-
-    const int CACHE_LINE "WL_CACHE_LINE"
-    void prefetch "wl_prefetch" (const void* address)
 
     # Take over a reference that C code owns.
     object steal "(PyObject*)" (void* reference)

@@ -49,6 +49,7 @@ cdef extern from "scheduler.h" nogil:
         pass
 
     void wl_scheduler_release(wl_scheduler* scheduler)
+    size_t wl_scheduler_refs(wl_scheduler* scheduler)
 
 
 cdef extern from "task_cell.h" nogil:
@@ -83,15 +84,27 @@ cdef extern from "task_cell.h" nogil:
 
     void wl_cell_free_spares(wl_spare_cells* spares)
     wl_cell* wl_cell_new(
-        wl_scheduler* scheduler, wl_spare_cells* spares, const wl_entry_kind* kind, void* task, uint64_t state
+        wl_scheduler*, wl_spare_cells* spares, const wl_entry_kind*, void* task, uint64_t state
     )
     void wl_cell_act(wl_cell* cell, wl_action action)
     bint wl_cell_start(wl_cell* cell)
-    bint wl_cell_park(wl_cell* cell, bint watched)
+    bint wl_cell_park(wl_cell* cell, bint needs_waker)
     void wl_cell_finish(wl_cell* cell, wl_spare_cells* spares)
     void wl_cell_discard(wl_entry* entry)
     uint64_t wl_cell_peek(wl_cell* cell)
     uint64_t wl_wakers(uint64_t word)
+
+
+cdef extern from "wake_set.h" nogil:
+    ctypedef struct wl_wake_set:
+        pass
+
+    wl_wake_set* wl_wake_set_new()  # Only in the module that links wake_set.c.
+    wl_cell* wl_wake_set_add(wl_wake_set* woken, const wl_entry_kind* kind, void* owner)
+    void wl_wake_set_collect(wl_wake_set* woken)
+    wl_cell* wl_wake_set_next(wl_wake_set* woken)
+    void wl_wake_set_watch(wl_wake_set* woken, const wl_waker* parent)
+    void wl_wake_set_close(wl_wake_set* woken)
 
 
 cdef extern from "ready_queue.h" nogil:

@@ -1,7 +1,7 @@
-/* The door through which any thread enters Python to call a waker that is written there.
+/* The guard that any thread passes to call a waker that is written in Python.
  *
- * A thread that asks for the GIL once Python is ending is killed or hung, and so is one that was
- * already waiting for it. So the door shuts just before that, and lets those inside finish.
+ * A thread that asks for the GIL once Python is finalizing is killed or hung, and so is one that
+ * was already waiting for it. So the guard closes just before that, and lets callers finish.
  */
 #ifndef WL_FINALIZATION_H
 #define WL_FINALIZATION_H
@@ -29,7 +29,7 @@ static inline void wl_guard_leave(void) {
 /* It waits two seconds at most, so that a waker which blocks cannot keep the process alive. */
 static inline void wl_guard_close(void) {
     atomic_fetch_or(&wl_finalization_guard, WL_GUARD_CLOSED);
-    for (int waits = 0; waits < 2000 && atomic_load(&wl_finalization_guard) != WL_GUARD_CLOSED; waits++)
+    for (int i = 0; i < 2000 && atomic_load(&wl_finalization_guard) != WL_GUARD_CLOSED; i++)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 

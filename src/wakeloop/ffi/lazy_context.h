@@ -26,22 +26,39 @@ static inline PyObject *wl_capture_context(void) {
 }
 
 static inline PyObject *wl_make_context(void) {
-    PyObject *spare = WL_FREE_THREADED ? NULL : wl_spare_context;
+    PyObject *spare = wl_spare_context;
     if (!spare) return PyContext_New();
     wl_spare_context = NULL;
     return spare;
 }
 
-/* `slot` owns a context that has just been left. Put WL_UNMADE there, if that means the same. */
-static inline void wl_unmake_context(PyObject **slot) {
-    PyObject *context = *slot;
-    if (WL_FREE_THREADED || Py_REFCNT(context) != 1 || !wl_context_is_empty(context)) return;
-    if (*(PyObject **)((char *)context + PyContext_Type.tp_weaklistoffset)) return;
-    *slot = Py_NewRef(WL_UNMADE);
-    Py_XSETREF(wl_spare_context, context);
+/* Make the context in `slot` if it has not been. */
+static inline PyObject *wl_context_in(PyObject **slot) {
+    if (*slot == WL_UNMADE) {
+        PyObject *context = wl_make_context();
+        if (!context) return NULL;
+        Py_SETREF(*slot, context);
+    }
+    return Py_NewRef(*slot);
 }
 
-/* Cython cannot take the address of a field that holds an object. */
-#define wl_unmake_context_of(owner) wl_unmake_context(&(owner)->context)
+/* Returns -1 on failure, and else what to pass to wl_leave_context. */
+static inline int wl_enter_context(PyObject **slot) {
+    int was_unmade = *slot == WL_UNMADE;
+    PyObject *context = wl_context_in(slot);
+    if (!context) return -1;
+    Py_DECREF(context);
+    return PyContext_Enter(context) < 0 ? -1 : was_unmade;
+}
+
+static inline int wl_leave_context(PyObject **slot, int was_unmade) {
+    PyObject *context = *slot;
+    if (PyContext_Exit(context) < 0) return -1;
+    if (!was_unmade || Py_REFCNT(context) != 1 || !wl_context_is_empty(context)) return 0;
+    if (*(PyObject **)((char *)context + PyContext_Type.tp_weaklistoffset)) return 0;
+    *slot = Py_NewRef(WL_UNMADE);
+    Py_XSETREF(wl_spare_context, context);
+    return 0;
+}
 
 #endif

@@ -5,6 +5,9 @@ from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_XDECREF
 
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.poll cimport RawPending
+from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport (
     Py_EnterRecursiveCall,
     Py_LeaveRecursiveCall,
@@ -14,9 +17,6 @@ from wakeloop.ffi.capi cimport (
     take_error,
 )
 from wakeloop.ffi.csrc cimport wl_waker
-from wakeloop.core.future cimport BuiltinFuture
-from wakeloop.core.poll cimport RawPending
-from wakeloop.core.waker cimport Context
 
 
 # From this side the slots are all `noexcept`: what they leave behind is checked, not trusted.

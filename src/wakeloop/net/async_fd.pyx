@@ -4,10 +4,10 @@ cimport cython
 from libc.errno cimport EBADF
 from libc.limits cimport INT_MAX
 
-from wakeloop.runtime.runtime cimport require_runtime
 from wakeloop.core.poll cimport RawPending, to_poll
-from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Waiter, Registration, identity_of
 from wakeloop.core.waker cimport Context, Waker
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration, Waiter, identity_of
+from wakeloop.runtime.runtime cimport require_runtime
 
 
 @cython.final

@@ -1,6 +1,6 @@
-from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.core.future cimport BuiltinFuture
-from wakeloop.runtime.reactor cimport Direction, Waiter, Registration
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.runtime.reactor cimport Direction, Registration, Waiter
 
 
 cdef class Socket:

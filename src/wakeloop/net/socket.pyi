@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from wakeloop.core.future import Future, BuiltinFuture
+from wakeloop.core.future import BuiltinFuture, Future
 
 _T = TypeVar("_T")
 

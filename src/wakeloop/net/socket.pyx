@@ -6,12 +6,12 @@ cancelled has done nothing.
 
 cimport cython
 
-from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.core.future cimport BuiltinFuture
-from wakeloop.runtime.runtime cimport current_runtime, require_runtime
 from wakeloop.core.poll cimport RawPending
-from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Reactor, Waiter, Registration
 from wakeloop.core.waker cimport Context
+from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Reactor, Registration, Waiter
+from wakeloop.runtime.runtime cimport current_runtime, require_runtime
 
 import errno
 
@@ -45,12 +45,14 @@ cdef class Socket:
         return 0
 
     cdef Registration register_here(self):
-        """Its registration in this thread's reactor. A socket may go between executors and workers."""
+        """Its registration in this thread's reactor. A socket may move between executors."""
         cdef Reactor reactor = require_runtime("wakeloop.net").reactor
         cdef Registration registration
         self.check_open()
         if self.registration is None or self.registration.reactor is not reactor:
-            self.registrations = [registration for registration in self.registrations if not registration.reactor.closed]
+            self.registrations = [
+                each for each in self.registrations if not (<Registration>each).reactor.closed
+            ]
             registration = reactor.register(self.fd)
             if registration not in self.registrations:
                 registration.own(self)

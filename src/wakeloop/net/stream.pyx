@@ -9,10 +9,10 @@ from cpython.number cimport PyIndex_Check
 from libc.string cimport memcpy
 
 from wakeloop.core.poll cimport RawPending
-from wakeloop.runtime.reactor cimport READ, WRITE, Registration
 from wakeloop.ffi.read_buffer cimport read_buffer
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, receive, send, would_block
 from wakeloop.net.socket cimport Operation, Socket
+from wakeloop.runtime.reactor cimport READ, WRITE, Registration
 
 from asyncio import IncompleteReadError
 

@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
-from wakeloop.runtime.runtime import require_executor
-from wakeloop.runtime.sleep import sleep
 from wakeloop.net.listener import Listener
 from wakeloop.net.stream import Stream
+from wakeloop.runtime.runtime import require_executor
+from wakeloop.runtime.sleep import sleep
 
 T = TypeVar("T")
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]

@@ -1,4 +1,5 @@
-from wakeloop.aio.task_host cimport TaskHost
+from wakeloop.ffi.csrc cimport wl_entry
+from wakeloop.runtime.runtime cimport Runtime
 
 
 cdef class IdleWork:
@@ -6,31 +7,20 @@ cdef class IdleWork:
     cdef void run(self) noexcept
 
 
-cdef class Finalizer:
-    cdef CurrentThread runtime
-
-
-cdef class CurrentThread(TaskHost):
-    cdef TaskHost workers  # Where `spawn` goes, or None for here.
+cdef class CurrentThread(Runtime):
+    cdef Runtime workers  # Where `spawn` goes, or None for here.
+    cdef IdleWork idle_work
     cdef object shuffle
-    cdef Py_ssize_t jobs_out
-    cdef list children  # Under a virtual clock, the transports of child processes.
-    cdef double last_jump  # The real time of the last jump or new child, while there are any.
-    cdef Finalizer finalizer
-    cdef bint follows_forks
-    cdef bint stopping
+    cdef object finalizer
+    cdef public bint _stopping
     cdef bint timers_have_fired  # In this turn.
     cdef unsigned turns
-    cdef IdleWork idle_work
 
+    cdef int run(self) except -1
     cdef int begin_turn(self, bint may_sleep) except -1
     cdef int wait_for_io(self, bint may_sleep) except -1
     cdef int sleep(self) except -1
-    cdef bint jump_clock(self) except -1
-    cdef double seconds_to_jump(self) except -1
-    cdef int run(self) except -1
-    cdef bint has_only_io_until(self, double end) except -1
-    cdef bint run_one(self) except -1
+    cdef int run_in_debug_mode(self, wl_entry* entry) except -1
     cdef bint tick(self) except -1
     cdef int follow_fork(self) except -1
     cdef bint close(self) except -1

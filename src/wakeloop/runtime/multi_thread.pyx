@@ -1,6 +1,6 @@
 # distutils: sources = csrc/workers/pool.c
 # distutils: depends = csrc/workers/pool.h
-"""Hosts for worker threads. They step the same tasks as the loop does, from queues in pool.c.
+"""The runtimes of worker threads. They step the same tasks as the loop does, from queues in pool.c.
 
 The workers share one set of timers and one reactor, apart from the loop's. So theirs are served
 whether or not the loop is running.
@@ -8,15 +8,15 @@ whether or not the loop is running.
 
 cimport cython
 
+from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport FREE_THREADED
-from wakeloop.ffi.csrc cimport wl_entry, wl_scheduler, wl_scheduler_release
-from wakeloop.runtime.runtime cimport run_eval_breaker
-from wakeloop.runtime.poller cimport Poller, new_poller
-from wakeloop.runtime.reactor cimport LONGEST_FREE_THREADED_WAIT, new_reactor
-from wakeloop.runtime.ready_queue cimport fork_count
-from wakeloop.aio.task_host cimport TaskHost
-from wakeloop.runtime.timers cimport new_timers
+from wakeloop.ffi.csrc cimport wl_entry, wl_scheduler, wl_scheduler_refs, wl_scheduler_release
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.poller cimport Poller, new_poller
+from wakeloop.runtime.raw_task cimport abandon_tasks, tasks_of
+from wakeloop.runtime.reactor cimport LONGEST_FREE_THREADED_WAIT, new_reactor
+from wakeloop.runtime.runtime cimport Runtime, require_runtime, run_eval_breaker
+from wakeloop.runtime.timers cimport new_timers
 
 
 cdef extern from "workers/pool.h" nogil:
@@ -54,14 +54,14 @@ def share_between_threads(shared):
     wl_share(shared)
 
 
-cdef class WorkerRuntime(TaskHost):
+cdef class WorkerRuntime(Runtime):
     """Owns the tasks that one thread spawns into a pool, wherever they then run."""
 
     cdef wl_pool* pool
     cdef wl_worker* worker
-    cdef TaskHost of_loop
+    cdef Runtime of_loop
 
-    cdef int join_pool(self, wl_pool* pool, size_t index, TaskHost of_loop) except -1:
+    cdef int join_pool(self, wl_pool* pool, size_t index, Runtime of_loop) except -1:
         self.pool = pool
         self.worker = wl_pool_worker(pool, index)
         self.scheduler = wl_worker_scheduler(self.worker)
@@ -78,8 +78,8 @@ cdef class WorkerRuntime(TaskHost):
     cdef object get_loop(self):
         return self.of_loop
 
-    cdef TaskHost loop_runtime(self):
-        return self.of_loop
+    cdef int call_back(self, callback, argument, context) except -1:
+        return self.of_loop.call_back(callback, argument, context)
 
 
 @cython.final
@@ -130,7 +130,7 @@ cdef class Worker(WorkerRuntime):
 
 @cython.final
 cdef class MultiThread(WorkerRuntime):
-    """A loop's workers, less their threads. It is also the runtime of tasks spawned from outside."""
+    """A loop's workers, less their threads. It also owns the tasks spawned from outside."""
 
     cdef tuple workers
 
@@ -170,7 +170,7 @@ cdef class MultiThread(WorkerRuntime):
             worker.run()
         finally:
             wl_worker_enter(NULL)
-            worker.leave(outer)
+            worker.thread.runtime = outer
             worker.is_running = False
 
     def stop(self):
@@ -189,9 +189,9 @@ cdef class MultiThread(WorkerRuntime):
             if self.closed:
                 return
             self.closed = True
-        self.abandon_tasks()
+        abandon_tasks(self)
         for worker in self.workers:
-            worker.abandon_tasks()
+            abandon_tasks(worker)
         if in_parent:
             wl_pool_close(self.pool)
             self.timers.close()
@@ -199,25 +199,30 @@ cdef class MultiThread(WorkerRuntime):
         else:
             self.reactor.poller.close()
 
-    cdef list tasks(self):
+    def tasks(self):
         # A task can spawn into a list that has been read, and then leave one that has not. That
         # matters only if it would make a busy pool look empty.
-        cdef size_t before
         while True:
-            before = self.adopted_by_all()
-            found = TaskHost.tasks(self)
-            for worker in self.workers:
-                found += (<Worker>worker).tasks()
-            if found or self.adopted_by_all() == before:
+            before = self.count_spawns()
+            found = [task for runtime in (self, *self.workers) for task in tasks_of(runtime)]
+            if found or self.count_spawns() == before:
                 return found
 
-    cdef size_t count_cells(self) except? 0:
-        return TaskHost.count_cells(self) + sum([(<Worker>w).count_cells() for w in self.workers])
-
-    cdef size_t adopted_by_all(self) except? 0:
+    cdef size_t count_spawns(self) except? 0:
         cdef size_t total = 0
-        cdef TaskHost runtime
+        cdef Runtime runtime
         for runtime in (self, *self.workers):
             with cython.critical_section(runtime):
-                total += runtime.adopted
+                total += runtime.tasks_spawned
         return total
+
+
+def live_task_cells():
+    """How many of this executor's cells are not freed: its tasks', and those that wakers keep."""
+    cdef Runtime runtime = require_runtime("live_task_cells()").get_loop()
+    cdef size_t total = 0
+    pool = runtime.spawn_runtime()
+    for runtime in [runtime] if pool is runtime else [runtime, pool, *(<MultiThread>pool).workers]:
+        with cython.critical_section(runtime):  # One of the references is the runtime's own.
+            total += wl_scheduler_refs(runtime.scheduler) - 1 - runtime.spare_cells.count
+    return total

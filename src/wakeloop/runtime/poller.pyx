@@ -9,6 +9,7 @@ from cpython.exc cimport PyErr_SetFromErrno
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from posix.unistd cimport close as close_fd
 
+from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.csrc cimport (
     WL_READABLE,
     WL_WRITABLE,
@@ -18,7 +19,6 @@ from wakeloop.ffi.csrc cimport (
     wl_epoll_watch,
     wl_event,
 )
-from wakeloop.runtime.ready_queue cimport fork_count
 
 import os
 import selectors
@@ -41,7 +41,7 @@ cdef class Poller:
         return 0
 
     cdef int watch(self, int fd, int before, int after) except -1:
-        """Registration `fd` for the events in `after`, which may be none. `before` is what it had."""
+        """Watch `fd` for the events in `after`, which may be none. `before` is what it had."""
         # A forked child shares the kernel's table, and would change its parent's.
         if self.is_open and self.forks == fork_count():
             self.change(fd, before, after)

@@ -2,7 +2,7 @@ cimport cython
 
 from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.runtime.poller cimport Poller
-from wakeloop.runtime.ready_queue cimport Runnable, ReadyQueue
+from wakeloop.runtime.ready_queue cimport ReadyQueue, Runnable
 
 
 # Indexes. The matching bit of an interest or an event is `1 << direction`.
@@ -51,7 +51,9 @@ cdef class Waiter:
     cdef Registration registration
     cdef WaitNode node
 
-    cdef int wait(self, Registration registration, Direction direction, const wl_waker* waker) except -1
+    cdef int wait(
+        self, Registration registration, Direction direction, const wl_waker* waker
+    ) except -1
     cdef int cancel(self) except -1
 
 

@@ -1,7 +1,7 @@
 """Who waits on which descriptor, and waking them when the poller finds it ready.
 
-It is level-triggered. A descriptor has a `Registration`, which in each direction holds any number of
-wakers and at most one callback. All of it is guarded by the reactor's critical section.
+It is level-triggered. A descriptor has a `Registration`, which in each direction holds any number
+of wakers and at most one callback. All of it is guarded by the reactor's critical section.
 
 A descriptor with an owner stays in the poller until an event finds nobody waiting, which saves
 two system calls for each wait. Anyone else's leaves at once: it could be closed at any moment, and
@@ -11,6 +11,7 @@ epoll can neither report that nor be told afterwards.
 cimport cython
 from posix.stat cimport fstat, struct_stat
 
+from wakeloop.core.thread_state cimport DISPATCHING_EVENT, OTHER, ThreadState, this_thread
 from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport (
     WL_ONCE,
@@ -23,14 +24,7 @@ from wakeloop.ffi.csrc cimport (
     wl_waker_wake,
 )
 from wakeloop.runtime.poller cimport Poller
-from wakeloop.runtime.ready_queue cimport (
-    DISPATCHING_EVENT,
-    OTHER,
-    Runnable,
-    ReadyQueue,
-    ThisThread,
-    this_thread,
-)
+from wakeloop.runtime.ready_queue cimport ReadyQueue, Runnable
 
 import os
 
@@ -184,7 +178,9 @@ cdef class Registration:
 cdef class Waiter:
     """One future's place among those that wait on a descriptor."""
 
-    cdef int wait(self, Registration registration, Direction direction, const wl_waker* waker) except -1:
+    cdef int wait(
+        self, Registration registration, Direction direction, const wl_waker* waker
+    ) except -1:
         """Wake `waker` once, when the descriptor is found ready or is closed."""
         self.cancel()
         cdef wl_waker copy = wl_waker_clone(waker)
@@ -232,7 +228,8 @@ cdef class Reactor:
     cdef Registration find(self, int fd):
         """The descriptor's registration, or None if it never had one."""
         with cython.critical_section(self):
-            return <Registration>self.registrations[fd] if 0 <= fd < len(self.registrations) else None
+            if 0 <= fd < len(self.registrations):
+                return <Registration>self.registrations[fd]
 
     cdef Registration register(self, int fd):
         cdef Registration registration = self.find(fd)
@@ -265,7 +262,7 @@ cdef class Reactor:
         return self.poller.wait(seconds)
 
     cdef int dispatch(self, int count) except -1:
-        cdef ThisThread* thread = this_thread()
+        cdef ThreadState* thread = this_thread()
         cdef Registration registration
         cdef int index
         thread.activity = DISPATCHING_EVENT
@@ -296,7 +293,7 @@ cdef class Reactor:
         self.next_audit = wl_monotonic() + AUDIT_PERIOD
         for registration in list(self.borrowed):
             with cython.critical_section(self):
-                if is_empty(&registration.waiting[<int>READ]) and is_empty(&registration.waiting[<int>WRITE]):
+                if is_empty(&registration.waiting[0]) and is_empty(&registration.waiting[1]):
                     self.borrowed.discard(registration)
                     continue
                 identity = registration.identity

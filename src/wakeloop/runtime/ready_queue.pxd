@@ -1,34 +1,16 @@
 cimport cython
 
-from wakeloop.ffi.csrc cimport wl_cell_observer, wl_entry, wl_queue, wl_waker_vtable
+from wakeloop.ffi.csrc cimport wl_cell_observer, wl_entry, wl_queue, wl_wake_set, wl_waker_vtable
 
 
-cdef enum Activity:
-    OTHER
-    FIRING_TIMERS
-    DISPATCHING_EVENT
-
-
-cdef extern from *:
-    "typedef struct { void *runtime; int activity, fd; } wl_thread;"
-    ctypedef struct ThisThread "wl_thread":
-        void* runtime  # The Runtime that this thread is running, if any.
-        int activity  # An Activity, by which a tracer tells who made a wake.
-        int fd  # Whose event it is dispatching.
-
-
-cdef ThisThread* this_thread() noexcept nogil
-cdef unsigned fork_count() noexcept nogil
 cdef const wl_waker_vtable* task_vtable() noexcept nogil
+cdef wl_wake_set* new_wake_set() except NULL
 cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil
 
 
 cdef class Runnable:
     cdef wl_entry entry
-    cdef unsigned char queued
-    # Only handles use these two, but here they fit in padding.
-    cdef unsigned char is_cancelled
-    cdef unsigned char count
+    cdef bint queued
 
     cdef int run(self) except -1
 
@@ -51,7 +33,6 @@ cdef class ReadyQueue:
 
     cdef bint push(self, Runnable runnable) noexcept
     cdef void set_running(self, bint running) noexcept
-    cdef int run_batch(self, void* runner) except -1
     cdef bint has_entries(self) noexcept
     cdef bint has_task(self) noexcept
     cdef int shuffle_tasks(self, object shuffle) except -1

@@ -1,7 +1,7 @@
-# distutils: sources = csrc/task_cell.c
-"""The ready queue as a Python object, and what belongs to a thread.
+# distutils: sources = csrc/task_cell.c csrc/wake_set.c
+"""The ready queue as a Python object.
 
-It runs queue entries in order, and does not know what a task is. Any thread may push; the rest is
+It holds entries in order, and does not know what a task is. Any thread may push; the rest is
 for the thread that runs the loop.
 """
 
@@ -9,30 +9,30 @@ cimport cython
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_DECREF, Py_INCREF, _Py_REFCNT
 
-from wakeloop.ffi.capi cimport CACHE_LINE, FREE_THREADED, install_traverse, prefetch, steal
+from wakeloop.core.thread_state cimport fork_count
+from wakeloop.ffi.capi cimport FREE_THREADED, install_traverse, steal
 from wakeloop.ffi.csrc cimport (
     wl_cell_observe,
     wl_cell_observer,
     wl_entry,
     wl_entry_kind,
-    wl_scheduler_release,
     wl_list_pop,
     wl_list_push,
     wl_queue,
     wl_queue_close,
     wl_queue_collect,
     wl_queue_new,
-    wl_queue_next_in_batch,
     wl_queue_peek_inbox,
     wl_queue_push,
     wl_queue_replace_bell,
     wl_queue_set_running,
     wl_queue_silence,
+    wl_scheduler_release,
     wl_task_vtable,
+    wl_wake_set,
+    wl_wake_set_new,
     wl_waker_vtable,
 )
-
-import os
 
 
 cdef extern from "Python.h":
@@ -40,33 +40,15 @@ cdef extern from "Python.h":
     void PyObject_GC_Track(void* instance)
 
 
-cdef extern from *:
-    "static _Thread_local wl_thread wl_this_thread;"
-    ThisThread wl_this_thread
-
-
-cdef unsigned forks = 0
-
-
-cdef ThisThread* this_thread() noexcept nogil:
-    return &wl_this_thread
-
-
-cdef unsigned fork_count() noexcept nogil:
-    """Differs from what it was when an object was made, if that was in a parent process."""
-    return forks
-
-
-def _forked():
-    global forks
-    forks += 1
-
-
-os.register_at_fork(after_in_child=_forked)
-
-
 cdef const wl_waker_vtable* task_vtable() noexcept nogil:
     return &wl_task_vtable
+
+
+cdef wl_wake_set* new_wake_set() except NULL:
+    cdef wl_wake_set* woken = wl_wake_set_new()
+    if not woken:
+        raise MemoryError
+    return woken
 
 
 cdef void observe_task_wakers(wl_cell_observer observer) noexcept nogil:
@@ -81,7 +63,7 @@ cdef class Runnable:
 
 
 cdef void gc_track(void* runnable) noexcept:
-    """Show the collector a runnable that may now be garbage. Handles are made unseen by it."""
+    """Have the collector track a runnable that may now be garbage. Handles start untracked."""
     if not FREE_THREADED and not PyObject_GC_IsTracked(<PyObject*>runnable):
         PyObject_GC_Track(runnable)
 
@@ -97,9 +79,6 @@ cdef inline int take_and_run(wl_entry* entry, const RunnableObserver* observer) 
 
 
 cdef int run_runnable(wl_entry* entry, void* runner) except -1:
-    # In a long queue the next entry is a cache miss, which can pass while this one runs.
-    prefetch(entry.next)
-    prefetch(<char*>entry.next + CACHE_LINE)
     return take_and_run(entry, NULL)
 
 
@@ -155,15 +134,6 @@ cdef class ReadyQueue:
         wl_queue_set_running(self.raw, running)
         self.is_running = running  # Last, since another thread may then run or close the loop.
 
-    cdef int run_batch(self, void* runner) except -1:
-        """The hot loop."""
-        cdef wl_queue* queue = self.raw
-        cdef wl_entry* entry = wl_queue_next_in_batch(queue)
-        while entry:
-            entry.kind.run(entry, runner)
-            entry = wl_queue_next_in_batch(queue)
-        return 0
-
     cdef bint has_entries(self) noexcept:
         return self.raw.local.head != NULL or wl_queue_peek_inbox(self.raw) != NULL
 
@@ -207,13 +177,13 @@ cdef class ReadyQueue:
         """For a forked child, in which no other thread can be ringing."""
         wl_queue_replace_bell(self.raw, bell)
         self.owner = owner
-        self.forks = forks
+        self.forks = fork_count()
 
     cdef void close(self) noexcept:
         """Discard what is queued. After this nobody rings the bell."""
         wl_queue_close(self.raw)
         # In a forked child, the threads that were ringing are gone.
-        if self.forks == forks:
+        if self.forks == fork_count():
             with nogil:
                 wl_queue_silence(self.raw)
         cdef wl_entry* entry = wl_list_pop(&self.raw.local)
@@ -234,7 +204,7 @@ cdef ReadyQueue new_ready_queue(int bell, owner):
     if not ready_queue.raw:
         raise MemoryError
     ready_queue.owner = owner
-    ready_queue.forks = forks
+    ready_queue.forks = fork_count()
     return ready_queue
 
 

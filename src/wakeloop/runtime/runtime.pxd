@@ -1,19 +1,31 @@
+from wakeloop.core.thread_state cimport ThreadState
+from wakeloop.ffi.csrc cimport wl_scheduler, wl_spare_cells
 from wakeloop.runtime.reactor cimport Reactor
 from wakeloop.runtime.ready_queue cimport ReadyQueue
 from wakeloop.runtime.timers cimport Timers
 
 
 cdef class Runtime:
+    cdef wl_scheduler* scheduler  # Where its tasks go when they are woken.
     cdef ReadyQueue ready_queue  # The loop's, even on a worker: callbacks run on the loop.
     cdef Timers timers
     cdef Reactor reactor
-    cdef object start_lock  # A lock. While another thread holds it, the loop cannot start.
+    cdef ThreadState* thread  # That of the thread which is running it.
+    cdef object start_lock  # While another thread holds this, the loop cannot start.
     cdef unsigned forks
     cdef bint on_worker
     cdef bint debug
     cdef bint closed
+    # The tasks that it owns, which raw_task.pyx keeps in a list.
+    cdef object newest_task
+    cdef size_t tasks_spawned
+    cdef size_t tasks_alive
+    cdef wl_spare_cells spare_cells
 
+    cdef void* enter(self) noexcept
     cdef object get_loop(self)
+    cdef Runtime spawn_runtime(self)
+    cdef int call_back(self, object callback, object argument, object context) except -1
     cdef int check_usable(self) except -1
     cdef int check_thread(self) except -1
     cdef bint keep_stopped(self) except -1

@@ -1,20 +1,43 @@
-"""What a thread has while it runs an executor: a loop, timers and a reactor.
+"""What a thread has while it runs an executor: a ready queue, timers, a reactor and its tasks.
 
-Futures find it by thread, and not through their `Context`. So they work the same inside a stock
-task on our loop, and a `Context` needs nothing but a waker.
+Futures find the runtime by thread, and not through their `Context`. So they work the same inside
+one of asyncio's own tasks on our loop, and a `Context` needs nothing but a waker.
 """
 
-from wakeloop.runtime.ready_queue cimport fork_count, this_thread
+from wakeloop.core.thread_state cimport fork_count, this_thread
 
 import os
 
-from wakeloop.aio.private import running_loop
+from wakeloop.core.asyncio_bridge import running_loop
+from wakeloop.core.errors import no_executor
+
+cdef enum:
+    MOST_SPARE_CELLS = 1024
 
 
 cdef class Runtime:
+    def __cinit__(self):
+        self.forks = fork_count()
+        self.spare_cells.room = MOST_SPARE_CELLS
+
+    cdef void* enter(self) noexcept:
+        """Become this thread's runtime. Returns the one to put back afterwards."""
+        self.thread = this_thread()
+        cdef void* outer = self.thread.runtime
+        self.thread.runtime = <void*>self
+        return outer
+
     cdef object get_loop(self):
         """A loop is the runtime of its own thread, so that neither holds the other in a cycle."""
         return self
+
+    cdef Runtime spawn_runtime(self):
+        """Where `spawn` puts a task."""
+        return self
+
+    cdef int call_back(self, callback, argument, context) except -1:
+        """Have the loop run `callback(argument)` soon."""
+        raise NotImplementedError
 
     cdef int check_usable(self) except -1:
         if self.closed:
@@ -28,14 +51,15 @@ cdef class Runtime:
 
     cdef int check_thread(self) except -1:
         """Debug mode's check that a call came from the loop's own thread."""
-        if not self.on_worker and this_thread().runtime != <void*>self and self.ready_queue.is_running:
+        cdef bint is_elsewhere = not self.on_worker and this_thread().runtime != <void*>self
+        if is_elsewhere and self.ready_queue.is_running:
             raise RuntimeError(
                 "Non-thread-safe operation invoked on an event loop other than the current one"
             )
         return 0
 
     cdef bint keep_stopped(self) except -1:
-        """Take the start_lock, unless the loop is running or about to. The caller must release it."""
+        """Take `start_lock`, unless the loop is running or about to. The caller must release it."""
         cdef bint stopped = False
         if self.start_lock.acquire(False):
             try:
@@ -64,17 +88,9 @@ os.register_at_fork(after_in_child=_forked)
 
 cdef Runtime require_runtime(str caller):
     cdef void* runtime = this_thread().runtime
-    if runtime:
-        return <Runtime>runtime
-    loop = running_loop()
-    if loop is None:
-        cause = "none is running on this thread: use it inside wakeloop.run(...)"
-    else:
-        cause = (
-            f"this thread's loop is {type(loop).__module__}.{type(loop).__qualname__}: start "
-            "the program with wakeloop.run(...), or make its loop with wakeloop.new_event_loop"
-        )
-    raise RuntimeError(f"{caller} needs a wakeloop executor, and {cause}")
+    if not runtime:
+        raise no_executor(caller, running_loop())
+    return <Runtime>runtime
 
 
 def require_executor(str caller):

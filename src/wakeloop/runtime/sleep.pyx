@@ -3,12 +3,12 @@
 cimport cython
 from libc.math cimport INFINITY, isnan, nextafter
 
-from wakeloop.ffi.csrc cimport wl_monotonic, wl_timer, wl_waker
-from wakeloop.core.future cimport BuiltinFuture
-from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
+from wakeloop.core.future cimport BuiltinFuture, Future
 from wakeloop.core.poll cimport RawPending
-from wakeloop.runtime.timers cimport Timers
 from wakeloop.core.waker cimport Context
+from wakeloop.ffi.csrc cimport wl_monotonic, wl_timer, wl_waker
+from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
+from wakeloop.runtime.timers cimport Timers
 
 from datetime import datetime, timedelta
 
@@ -29,7 +29,7 @@ cdef class Sleep(BuiltinFuture):
         cdef Timers timers = require_runtime("sleep()").timers
         if self.timers is timers and not self.timer.place and not timers.closed:  # It has fired.
             return None
-        cdef double now = timers.now()
+        cdef double now = timers.clock.now()
         cdef double delay = self.seconds
         if self.timers is not timers:
             self.do_close()
@@ -78,9 +78,12 @@ def sleep(seconds):
     It takes a number or a timedelta, and `inf` is for ever. Even zero lets other tasks run.
     Cancelling it frees its timer at once.
     """
+    return sleep_for(to_seconds(seconds, "sleep"))
+
+
+cdef Future sleep_for(double seconds):
     cdef Sleep future = Sleep.__new__(Sleep)
-    future.seconds = max(to_seconds(seconds, "sleep"), 0)
-    future.is_delay = True
+    future.seconds, future.is_delay = max(seconds, 0), True
     return future
 
 
@@ -98,4 +101,4 @@ def sleep_until(deadline):
 def now():
     """The executor's time in seconds. It is `time.monotonic()`, unless the clock is virtual."""
     cdef Runtime runtime = current_runtime()
-    return wl_monotonic() if runtime is None else runtime.timers.now()
+    return wl_monotonic() if runtime is None else runtime.timers.clock.now()

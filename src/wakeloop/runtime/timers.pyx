@@ -1,4 +1,4 @@
-"""The clock, and the timers that wait on it.
+"""The timers that wait on an executor's clock.
 
 A timer is a C struct inside its owner, who must cancel it before it goes. Any thread may set or
 cancel one. Wakers and callbacks are taken out under the lock and used after it, since they can run
@@ -11,13 +11,13 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
+from wakeloop.core.thread_state cimport FIRING_TIMERS, OTHER, ThreadState, this_thread
 from wakeloop.ffi.capi cimport install_traverse, steal
 from wakeloop.ffi.csrc cimport (
     wl_heap,
     wl_heap_earliest,
     wl_heap_push,
     wl_heap_remove,
-    wl_monotonic,
     wl_timer,
     wl_waker,
     wl_waker_clone,
@@ -25,15 +25,9 @@ from wakeloop.ffi.csrc cimport (
     wl_waker_wake,
     wl_waker_will_wake,
 )
+from wakeloop.runtime.clock cimport Clock
 from wakeloop.runtime.poller cimport Poller
-from wakeloop.runtime.ready_queue cimport (
-    FIRING_TIMERS,
-    OTHER,
-    Runnable,
-    ReadyQueue,
-    ThisThread,
-    this_thread,
-)
+from wakeloop.runtime.ready_queue cimport ReadyQueue, Runnable
 
 # A signal that lands just before a wait begins does not end it. This bounds that Ctrl-C's delay.
 cdef double LONGEST_SLEEP = 1
@@ -46,9 +40,6 @@ cdef double SHORT_OF_IT = 0.99
 cdef class Timers:
     def __dealloc__(self):
         free(self.heap.slots)
-
-    cdef double now(self) noexcept:
-        return self.virtual_now if self.is_virtual else wl_monotonic()
 
     cdef int wake_at(self, wl_timer* timer, double deadline, const wl_waker* waker) except -1:
         """Set a timer to wake `waker`. If it is set already, only the waker changes."""
@@ -110,7 +101,7 @@ cdef class Timers:
         """Fire those that are due at `now`, and say whether there were any."""
         cdef bint has_fired = False
         cdef wl_timer taken
-        cdef ThisThread* thread = this_thread()
+        cdef ThreadState* thread = this_thread()
         thread.activity = FIRING_TIMERS
         while self.pop_due(now, &taken):
             has_fired = True
@@ -124,22 +115,18 @@ cdef class Timers:
         return has_fired
 
     cdef bint fire_due(self) noexcept:
-        return self.heap.count != 0 and self.fire(self.now())
+        return self.heap.count != 0 and self.fire(self.clock.now())
 
     cdef double next_deadline(self) noexcept:
         with cython.critical_section(self):
             return wl_heap_earliest(&self.heap)
 
-    cdef double begin_sleep(self) noexcept:
+    cdef double begin_sleep(self) except -1:
         """How long the poller may wait. Until `end_sleep`, an earlier timer rings its bell."""
-        cdef double seconds
+        cdef double deadline
         with cython.critical_section(self):
-            self.asleep_until = wl_heap_earliest(&self.heap)
-            seconds = self.asleep_until - self.now()
-        if seconds <= 0:
-            return 0
-        if self.is_virtual or seconds > LONGEST_SLEEP:
-            return LONGEST_SLEEP
+            deadline = self.asleep_until = wl_heap_earliest(&self.heap)
+        cdef double seconds = min(self.clock.real_time_until(deadline), LONGEST_SLEEP)
         return seconds * SHORT_OF_IT if seconds > LONG_SLEEP else seconds
 
     cdef void end_sleep(self) noexcept:
@@ -155,6 +142,7 @@ cdef class Timers:
 
 cdef Timers new_timers(Poller poller, ReadyQueue ready_queue):
     cdef Timers timers = Timers.__new__(Timers)
+    timers.clock = Clock()
     timers.poller = poller
     timers.ready_queue = ready_queue
     timers.asleep_until = -INFINITY

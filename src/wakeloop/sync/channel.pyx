@@ -7,21 +7,22 @@ a message or room, and are never handed one. That is why cancelling loses nothin
 cimport cython
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.ref cimport Py_INCREF, _Py_REFCNT
+from cpython.ref cimport Py_INCREF
 
-from wakeloop.ffi.capi cimport FREE_THREADED, install_traverse, steal
-from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.core.future cimport Future
-from wakeloop.runtime.runtime cimport current_runtime
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Waker
+from wakeloop.ffi.capi cimport install_traverse, steal
+from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
+from wakeloop.ffi.recycle cimport keep_spare, take_spare
+from wakeloop.runtime.runtime cimport current_runtime
 from wakeloop.sync.wait_queue cimport Place, Queued, WaitQueue, place_in, wake_all
 
 import asyncio
 import operator
 from types import GenericAlias
 
-from wakeloop.aio.private import running_loop
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.sync.parking import park_until_ready
 
 
@@ -95,7 +96,7 @@ cdef class Channel:
 
     @cython.nonecheck(False)
     cdef inline object get(self, Place place):
-        """The oldest message, if there is one for the receiver at `place`, or RawPending or Ended."""
+        """The oldest message, if there is one for the one at `place`. Or RawPending or Ended."""
         cdef Waker sender
         cdef bint was_last
         with cython.critical_section(self):
@@ -187,13 +188,10 @@ cdef class Sender(End):
 
     def send(self, message, /):
         """A future that queues the message once there is room. If cancelled, it has not."""
-        global spare_send
-        cdef Send future
-        if is_unused(<PyObject*>spare_send):
-            future, spare_send = spare_send, None
-            future.finished = False
-        else:
+        cdef Send future = <Send>take_spare(&spare_send)
+        if future is None:
             future = Send.__new__(Send)
+        future.finished = False
         future.sender = self
         future.message = message
         return future
@@ -245,13 +243,10 @@ cdef class Receiver(End):
         return self.receive(True)
 
     cdef inline Future receive(self, bint iterating):
-        global spare_recv
-        cdef Recv future
-        if is_unused(<PyObject*>spare_recv):
-            future, spare_recv = spare_recv, None
-            future.finished = False
-        else:
+        cdef Recv future = <Recv>take_spare(&spare_recv)
+        if future is None:
             future = Recv.__new__(Recv)
+        future.finished = False
         future.receiver = self
         future.iterating = iterating
         return future
@@ -261,14 +256,9 @@ cdef object nothing_more():
     return ChannelClosed("there are no more messages: an end of the channel is closed or gone")
 
 
-# A future holds its end until it finishes, and so keeps the channel open. After that it holds
-# nothing, and is left here to be used again if nobody else has it, which saves an allocation.
-cdef Send spare_send = None
-cdef Recv spare_recv = None
-
-
-cdef inline bint is_unused(PyObject* spare) noexcept:
-    return not FREE_THREADED and spare != <PyObject*>None and _Py_REFCNT(spare) == 1
+# A future holds its end until it finishes, and so keeps the channel open. A spare holds nothing.
+cdef PyObject* spare_send = NULL
+cdef PyObject* spare_recv = NULL
 
 
 @cython.final
@@ -278,13 +268,11 @@ cdef class Send(Queued):
     cdef object message
 
     cdef object do_poll_now(self):
-        global spare_send
         cdef Sender sender = self.sender
         if not sender.channel.put(self.message, self.place):
             return RawPending
         self.place = self.sender = self.message = None
-        if not FREE_THREADED:
-            spare_send = self
+        keep_spare(&spare_send, self)
         return None
 
     cdef Place new_place(self):
@@ -305,15 +293,13 @@ cdef class Recv(Queued):
     cdef bint iterating
 
     cdef object do_poll_now(self):
-        global spare_recv
         cdef Receiver receiver = self.receiver
         message = receiver.channel.get(self.place)
         if message is Ended:
             raise StopAsyncIteration if self.iterating else nothing_more()
         if message is not RawPending:
             self.place = self.receiver = None
-            if not FREE_THREADED:
-                spare_recv = self
+            keep_spare(&spare_recv, self)
         return message
 
     cdef Place new_place(self):

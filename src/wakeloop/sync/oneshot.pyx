@@ -5,10 +5,10 @@ It is Cython for one reason: the receiver must tell a wait that was given up fro
 
 cimport cython
 
-from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport RawPending, to_poll
 from wakeloop.core.waker cimport Context
+from wakeloop.ffi.csrc cimport wl_waker
 
 from types import GenericAlias
 

@@ -2,7 +2,7 @@ from typing import Literal, Self, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from wakeloop.core.future import Future, BuiltinFuture
+from wakeloop.core.future import BuiltinFuture, Future
 
 _T = TypeVar("_T")
 

@@ -10,10 +10,10 @@ there, since each of those can run any code: methods return the wakers, to be wo
 
 cimport cython
 
-from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
 from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
 
 
 @cython.final

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wakeloop.core.future import Future
-from wakeloop.trace.probe import stacks_of, state_of, tasks_by_executor
+from wakeloop.trace.probe import stacks_of, state_of, subtasks_of, tasks_by_executor
 from wakeloop.trace.text import count, printable
 
 LONGEST_REPR = 200
@@ -33,8 +33,11 @@ def dump() -> str:
 def describe_executor(tasks: list[Task[Any]], source: Callable[[str, str, int], str]) -> str:
     states: Counter[str] = Counter()
     lines = []
+    parents = {child: task for task in tasks for child in subtasks_of(task)}
     for task, stack in zip(tasks, stacks_of([task.get_coro() for task in tasks]), strict=True):
         state, headline = describe_task(task)
+        if task in parents:
+            headline += f", inside {parents[task].get_name()}"
         states[state] += 1
         lines += ["", printable(headline)]
         for code, line in stack:

@@ -7,12 +7,14 @@ The tracer calls these in the middle of a step. So they run none of the program'
 cimport cython
 from libc.stdint cimport uint64_t
 
+from wakeloop.aio.future cimport AsyncioFuture
+from wakeloop.aio.task cimport Task
+from wakeloop.combinators.group cimport Group
+from wakeloop.combinators.subtask cimport Subtask
+from wakeloop.core.future cimport Awaiter, Future
 from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
 from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
 from wakeloop.ffi.frames cimport frames_of
-from wakeloop.core.future cimport Awaiter
-from wakeloop.aio.future cimport Promise
-from wakeloop.aio.task cimport Task
 
 import asyncio
 import os
@@ -22,6 +24,7 @@ from functools import partial
 from types import MethodType
 
 from wakeloop.aio.loop_core import every_loop
+from wakeloop.core.coroutine import CoroutineFuture
 
 # By name, since each version of Cython has types of its own.
 cdef frozenset NAMED = frozenset([
@@ -91,7 +94,7 @@ cdef str name_of_awaited(task):
     """asyncio's futures all look alike, so one is named for the call that waits on it."""
     cdef list frames
     future = awaited_by(task)
-    if type(future) is Promise or type(future) is asyncio.Future:
+    if type(future) is AsyncioFuture or type(future) is asyncio.Future:
         frames = from_nearest(frames_of(task.get_coro()))
         if len(frames) > 1:
             call = frames[-1 if frames[1].f_code.co_name.startswith("__") else 1]
@@ -104,7 +107,7 @@ cdef str name_of_future(future):
         return "a bare yield"
     if type(future) is Task or type(future) is asyncio.Task:
         return f"task {future.get_name()}"
-    if type(future) is Promise or type(future) is asyncio.Future:
+    if type(future) is AsyncioFuture or type(future) is asyncio.Future:
         return "asyncio.Future"
     return type(future).__name__
 
@@ -121,7 +124,10 @@ cdef str name_of_code(runnable):
 
 
 def tasks_by_executor():
-    """For each executor that is open, its unfinished tasks: ours, and then stock ones."""
+    """For each executor that is open, its unfinished tasks: ours, and then asyncio's own.
+
+    A task's subtasks follow it.
+    """
     loops = None
     while loops is None:
         try:
@@ -129,10 +135,36 @@ def tasks_by_executor():
         except RuntimeError:  # Another thread made a loop meanwhile.
             pass
     return [
-        list(dict.fromkeys([*loop._tasks(), *asyncio.all_tasks(loop)]))
+        with_subtasks(list(dict.fromkeys([*loop._tasks(), *asyncio.all_tasks(loop)])))
         for loop in loops
         if not getattr(loop, "_closed", True)  # A loop is listed before its __init__ has run.
     ]
+
+
+cdef list with_subtasks(list tasks):
+    cdef list found = []
+    tasks.reverse()
+    while tasks:
+        found.append(tasks.pop())
+        tasks += reversed(subtasks_of(found[-1]))
+    return found
+
+
+cpdef list subtasks_of(task):
+    """The tasks that run inside this one's polls, as the children of what it awaits."""
+    cdef list found = [], futures = [awaited_by(task)]
+    while futures:
+        future = futures.pop()
+        if not isinstance(future, Future):
+            continue
+        with cython.critical_section(future):
+            if isinstance(future, Group) and (<Group>future).futures is not None:
+                futures += (<Group>future).futures[::-1]
+            elif type(future) is Subtask and (<Subtask>future).task is not None:
+                found.append((<Subtask>future).task)
+        if type(future) is CoroutineFuture:
+            futures.append(future.waiting_on)
+    return found
 
 
 def state_of(task):

@@ -10,31 +10,29 @@ from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
+from wakeloop.aio.handle cimport Handle
+from wakeloop.aio.task cimport Task
+from wakeloop.core.future cimport Future
+from wakeloop.core.thread_state cimport DISPATCHING_EVENT, FIRING_TIMERS, ThreadState, this_thread
 from wakeloop.ffi.csrc cimport (
     WL_DONE,
+    WL_NEEDS_WAKER,
     WL_NOTIFIED,
     WL_SCHEDULED,
-    WL_NEEDS_WAKER,
     wl_cell,
     wl_cell_peek,
     wl_monotonic,
     wl_slot,
     wl_wakers,
 )
-from wakeloop.core.future cimport Future
-from wakeloop.aio.handle cimport Handle
-from wakeloop.runtime.runtime cimport Runtime, current_runtime
+from wakeloop.runtime.raw_task cimport Observer, RawTask, set_observer
 from wakeloop.runtime.ready_queue cimport (
-    DISPATCHING_EVENT,
-    FIRING_TIMERS,
     Runnable,
     RunnableObserver,
-    ThisThread,
     observe_runnables,
     observe_task_wakers,
-    this_thread,
 )
-from wakeloop.aio.task cimport Observer, Task, set_observer
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
 from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future, place_of
 from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
@@ -44,7 +42,7 @@ import threading
 from collections import deque
 from types import BuiltinFunctionType, CoroutineType
 
-from wakeloop.aio.private import running_loop
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.trace.probe import tasks_by_executor
 
 
@@ -122,7 +120,7 @@ cdef unsigned long thread_number() noexcept nogil:
 
 
 cdef uint64_t write(Kind kind, void* address, uint64_t word) noexcept nogil:
-    cdef ThisThread* thread = this_thread()
+    cdef ThreadState* thread = this_thread()
     return wl_rings_append(
         wl_record(0, 0, <uintptr_t>address, word, thread_number(), thread.fd, kind, thread.activity)
     )
@@ -195,10 +193,11 @@ cdef int note_end_of_step(task) except -1:
         return note_task(PENDING, task, name_of_awaited(task))
     if task.cancelled():
         note_task(DONE, task, "cancelled")
-    elif task._exception is None:  # Calling exception() would mark it as retrieved.
+    # Calling exception() would mark it as retrieved.
+    elif (error := task._peek()[1] if type(task) is Task else task._exception) is None:
         note_task(DONE, task, "Ready")
     else:
-        note_task(DONE, task, f"raised {type(task._exception).__name__}")
+        note_task(DONE, task, f"raised {type(error).__name__}")
     subjects.pop(<uintptr_t><void*>task, None)
     return 0
 
@@ -212,17 +211,17 @@ cdef void waker_used(wl_cell* cell, wl_slot slot) noexcept nogil:
 @cython.final
 @cython.internal
 cdef class TaskObserver(Observer):
-    cdef int spawned(self, Task task) except -1:
+    cdef int spawned(self, RawTask task) except -1:
         return note_task(SPAWN, task, name_of_code(task.coroutine))
 
-    cdef int step_began(self, Task task) except -1:
+    cdef int step_began(self, RawTask task) except -1:
         return note_task(POLL, task, name_of_code(task.coroutine))
 
-    cdef int polled(self, Task task, Future future, bint ready) except -1:
+    cdef int polled(self, RawTask task, Future future, bint ready) except -1:
         # PENDING ends the step, and is noted there.
         return note_task(READY, task, name_of_future(future)) if ready else 0
 
-    cdef int step_ended(self, Task task) except -1:
+    cdef int step_ended(self, RawTask task) except -1:
         return note_end_of_step(task)
 
 
@@ -232,7 +231,7 @@ cdef void callback_queued(void* runnable) noexcept nogil:
 
 cdef int run_callback(Runnable runnable) except -1:
     callback = (<Handle>runnable)._callback if isinstance(runnable, Handle) else runnable
-    task = stock_task_stepped_by(callback)
+    task = asyncio_task_stepped_by(callback)
     if task is None:
         what = "a cancelled callback" if callback is None else name_of_code(callback)
         note(CALL, <void*>runnable, 0, None, what, None)
@@ -254,7 +253,7 @@ cdef bint is_unstarted(coroutine) except -1:
     return type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running)
 
 
-cdef object stock_task_stepped_by(callback):
+cdef object asyncio_task_stepped_by(callback):
     if type(callback).__name__ == "TaskStepMethWrapper":
         return callback.__self__
     if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
@@ -348,7 +347,7 @@ cdef class Log:
             if self not in open_logs:
                 return
             wl_ring_close(&self.ring)
-            self.catch_up()
+            self.copy_shared_state()
             open_logs.remove(self)
             if not open_logs:
                 set_hooks(False)
@@ -357,7 +356,7 @@ cdef class Log:
                 thread_names.clear()
                 eager_tasks.clear()
 
-    cdef int catch_up(self) except -1:
+    cdef int copy_shared_state(self) except -1:
         learn_thread_names()
         self.thread_names.update(thread_names)
         self.unfinished[:] = subjects.copy().values()
@@ -368,7 +367,7 @@ cdef class Log:
         """How many records were dropped, and a tuple for each that was kept."""
         with switch:
             if self in open_logs:
-                self.catch_up()
+                self.copy_shared_state()
         cdef wl_record* records = allocate(self.ring.capacity)
         cdef uint64_t written = wl_ring_read(&self.ring, records)
         cdef size_t index, kept = min(written, self.ring.capacity)

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
+from wakeloop.aio.private import TransportSocket
 from wakeloop.transports.raw_socket import is_plain_internet
 from wakeloop.transports.stream_transport import StreamTransport, accept_transport
-from wakeloop.aio.private import TransportSocket
 
 logger = logging.getLogger("asyncio")
 

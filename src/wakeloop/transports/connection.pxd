@@ -1,8 +1,8 @@
-from wakeloop.transports.write_buffer cimport WriteBuffer
+from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.reactor cimport Direction, Registration
 from wakeloop.transports.flusher cimport Cork
 from wakeloop.transports.raw_socket cimport Address
-from wakeloop.runtime.reactor cimport Direction, Registration
-from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.transports.write_buffer cimport WriteBuffer
 
 
 cdef class Connection:

@@ -7,12 +7,16 @@ crash.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF, _Py_REFCNT
+from cpython.ref cimport _Py_REFCNT
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
 from posix.unistd cimport close
 
-from wakeloop.transports.write_buffer cimport WriteBuffer
+from wakeloop.aio.handle cimport call_soon, new_handle, report_caught
+from wakeloop.aio.loop_core cimport cancel_handler
+from wakeloop.ffi.capi cimport PyContext_CopyCurrent, PyObject_GenericGetDict, install_dict
+from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction
 from wakeloop.transports.flusher cimport cork_for
 from wakeloop.transports.raw_socket cimport (
     Address,
@@ -26,22 +30,18 @@ from wakeloop.transports.raw_socket cimport (
     is_internet,
     send_without_delay,
 )
-from wakeloop.ffi.capi cimport PyContext_CopyCurrent, PyObject_GenericGetDict, install_dict
-from wakeloop.aio.handle cimport call_soon, new_handle, report_caught
-from wakeloop.aio.loop_core cimport cancel_handler
-from wakeloop.runtime.reactor cimport READ, WRITE, Direction
-from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.transports.write_buffer cimport WriteBuffer
 
 import logging
 import warnings
 
-from wakeloop.transports.socket_view import SocketView
 from wakeloop.aio.private import AsyncioTransport
+from wakeloop.transports.socket_view import SocketView
 
 
-cdef extern from *:
-    "#define wl_attributes_slot(connection) (&(connection)->attributes)"
-    PyObject** attributes_slot "wl_attributes_slot" (Connection connection)
+cdef extern from "capi.h":
+    PyObject** wl_dict_slot(Connection owner)
+    void wl_clear_dict(Connection owner)
 
 
 cdef object logger = logging.getLogger("asyncio")
@@ -52,9 +52,7 @@ cdef bint SERVER_KNOWS_CLIENTS = PY_VERSION_HEX >= 0x030D0000
 
 cdef class Connection:
     def __cinit__(self):
-        # The interpreter makes the dictionary when it finds NULL here, where Cython put None.
-        Py_DECREF(self.attributes)
-        attributes_slot(self)[0] = NULL
+        wl_clear_dict(self)
         self.bare_fd = -1
         self.closing = self.lost = True  # Until it is opened.
 
@@ -346,7 +344,7 @@ cdef class Connection:
 
 # Tests replace a transport's methods, and libraries set attributes of their own.
 cdef Connection sample = Connection.__new__(Connection)
-install_dict(Connection, <char*>attributes_slot(sample) - <char*><PyObject*>sample)
+install_dict(sample, wl_dict_slot(sample))
 
 
 cdef object address_or_none(method):

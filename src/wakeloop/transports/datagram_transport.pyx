@@ -3,6 +3,13 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 
+from wakeloop.aio.loop_core cimport LoopCore
+from wakeloop.core.thread_state cimport fork_count
+from wakeloop.ffi.capi cimport take_error
+from wakeloop.ffi.csrc cimport wl_monotonic, wl_queue_holds_only_batch
+from wakeloop.ffi.read_buffer cimport read_buffer
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
+from wakeloop.runtime.reactor cimport READ, Registration
 from wakeloop.transports.raw_socket cimport (
     Address,
     address_from_python,
@@ -13,12 +20,6 @@ from wakeloop.transports.raw_socket cimport (
     same_address,
     send_to,
 )
-from wakeloop.ffi.capi cimport take_error
-from wakeloop.ffi.csrc cimport wl_monotonic
-from wakeloop.runtime.reactor cimport READ, Registration
-from wakeloop.ffi.read_buffer cimport read_buffer
-from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
-from wakeloop.runtime.current_thread cimport CurrentThread
 
 from wakeloop.aio.private import AsyncioDatagramTransport
 
@@ -40,7 +41,7 @@ cdef enum:
 cdef class Endpoint:
     """What a transport needs for each datagram, where no attribute has to be looked up."""
 
-    cdef CurrentThread runtime
+    cdef LoopCore runtime
     cdef Registration registration
     cdef object sock
     cdef int family
@@ -51,7 +52,7 @@ cdef class Endpoint:
     cdef object last_name
     cdef int turns_until_try  # Of a second read, which is wasted where they come singly.
 
-    def __cinit__(self, CurrentThread loop not None, sock, bint is_connected, bint is_free):
+    def __cinit__(self, LoopCore loop not None, sock, bint is_connected, bint is_free):
         self.runtime, self.sock, self.family = loop, sock, sock.family
         self.registration = self.runtime.reactor.register(descriptor_of_plain(sock))
         self.is_connected, self.is_free = is_connected, is_free
@@ -67,7 +68,9 @@ cdef class Endpoint:
             return 0
         self.turns_until_try = TURNS_BETWEEN_TRIES
         cdef double end = wl_monotonic() + LONGEST_RUN
-        while self.runtime.has_only_io_until(end) and self.registration.get_runnable(READ) is reader:
+        while has_only_io_until(self.runtime, end):
+            if self.registration.get_runnable(READ) is not reader:
+                break
             if not self.deliver(transport, size):
                 break
             self.turns_until_try = 0
@@ -100,6 +103,20 @@ cdef class Endpoint:
                 address[0] = self.last
                 return True
         return address_from_python(name, self.family, address)
+
+
+cdef bint has_only_io_until(LoopCore loop, double end) except -1:
+    """Whether it is not yet `end`, and no timer, task or callback awaits the next turn.
+
+    A reader may then read again at once, since nobody could tell that from a new turn.
+    """
+    if loop.debug or loop.is_ticking or loop._stopping or loop.timers_have_fired:
+        return False
+    if loop.timers.clock.is_virtual or loop.forks != fork_count():
+        return False
+    if not wl_queue_holds_only_batch(loop.ready_queue.raw):
+        return False
+    return wl_monotonic() < min(end, loop.timers.next_deadline())
 
 
 cdef object refuse(transport, error):

@@ -1,7 +1,7 @@
 cimport cython
 
-from wakeloop.transports.raw_socket cimport Address
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.transports.raw_socket cimport Address
 
 
 cdef extern from "flusher.h":

@@ -7,9 +7,9 @@ they are transmitted, so a loop that runs out of I/O pushes them itself.
 
 cimport cython
 
+from wakeloop.core.thread_state cimport this_thread
+from wakeloop.runtime.current_thread cimport CurrentThread, IdleWork
 from wakeloop.transports.raw_socket cimport Address, port_of, same_host
-from wakeloop.runtime.ready_queue cimport this_thread
-from wakeloop.runtime.current_thread cimport IdleWork, CurrentThread
 
 import os
 import sys
@@ -61,7 +61,7 @@ cdef class Cork:
         # A peer in this process needs no waking, and expects the bytes in its very next turn.
         if self.other_end is not None and self.other_end in local_ends:
             return 0
-        if not (<CurrentThread>self.runtime).ready_queue.has_entries() and not wl_flusher_has_work():
+        if not ((<CurrentThread>self.runtime).ready_queue.has_entries() or wl_flusher_has_work()):
             return 0
         return wl_cork_flag(&self.listing, fd)
 
@@ -74,8 +74,8 @@ cdef class Cork:
 
 
 cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* peer):
-    """For a TCP connection, which must keep `runtime` alive. None if its writes are never corked."""
-    if not is_enabled or runtime.timers.is_virtual:  # That clock would outrun the flusher.
+    """For a TCP connection, which must keep `runtime` alive. None if it is never to be corked."""
+    if not is_enabled or runtime.timers.clock.is_virtual:  # That clock would outrun the flusher.
         return None
     cdef Cork cork = Cork.__new__(Cork)
     cork.runtime = <void*>runtime

@@ -6,12 +6,12 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
-from wakeloop.transports.connection cimport Connection
-from wakeloop.transports.raw_socket cimport last_os_error
 from wakeloop.ffi.capi cimport steal, take_error, try_method, try_method_with
-from wakeloop.runtime.reactor cimport READ
 from wakeloop.ffi.read_buffer cimport read_buffer
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, receive, would_block
+from wakeloop.runtime.reactor cimport READ
+from wakeloop.transports.connection cimport Connection
+from wakeloop.transports.raw_socket cimport last_os_error
 
 import logging
 from asyncio import BufferedProtocol

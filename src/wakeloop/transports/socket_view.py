@@ -20,7 +20,7 @@ class SocketView(TransportSocket):  # type: ignore[misc]
         self._uncork(for_good=False)
         super().setsockopt(*args)
 
-    # With a descriptor of its own, the program can use the socket unseen.
+    # With a descriptor of its own, the program can use the socket without our knowing.
 
     def fileno(self) -> Any:
         self._uncork(for_good=True)

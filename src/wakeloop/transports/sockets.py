@@ -11,14 +11,14 @@ from collections.abc import Callable
 from contextvars import Context, copy_context
 from typing import Any, BinaryIO
 
+from wakeloop.aio.loop_core import LoopCore, descriptor_of
+from wakeloop.aio.private import AsyncioLoop
 from wakeloop.transports.acceptor import Acceptor
 from wakeloop.transports.datagram_transport import DatagramTransport
 from wakeloop.transports.raw_socket import is_plain, is_plain_internet, needs_no_lookup
 from wakeloop.transports.start_tls import upgrade_to_tls
 from wakeloop.transports.stream_transport import StreamTransport, open_transport
 from wakeloop.transports.tls import TlsProtocol
-from wakeloop.aio.private import AsyncioLoop
-from wakeloop.aio.loop_core import LoopCore, descriptor_of
 
 
 def settle(future: asyncio.Future[None]) -> None:

@@ -1,7 +1,7 @@
 cimport cython
 
-from wakeloop.transports.read_transport cimport ReadTransport
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.transports.read_transport cimport ReadTransport
 
 
 @cython.final
@@ -11,7 +11,7 @@ cdef class StreamTransport(ReadTransport):
     cdef readonly bint _protocol_paused
     cdef readonly bint _eof
 
-    cdef int start(self, CurrentThread runtime, object protocol, object server, object context) except -1
+    cdef int start(self, CurrentThread runtime, protocol, server, context) except -1
     cdef int send_flags(self, Py_ssize_t size) except -1
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1

@@ -23,7 +23,7 @@ def open_transport(
     sock: socket.socket,
     protocol: asyncio.BaseProtocol,
     waiter: asyncio.Future[None] | None,
-    peername: Any,
+    peer: Any,
     server: asyncio.Server | None,
     context: Context | None,
 ) -> StreamTransport: ...

@@ -8,14 +8,25 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
-from wakeloop.transports.write_buffer cimport WriteBuffer, as_piece, send_piece, send_pieces, size_of
-from wakeloop.transports.raw_socket cimport Address, accept_connection, descriptor_of_plain, last_os_error
-from wakeloop.transports.read_transport cimport ReadTransport
-from wakeloop.ffi.capi cimport take_error, try_method
 from wakeloop.aio.handle cimport call_soon
-from wakeloop.runtime.reactor cimport WRITE
+from wakeloop.ffi.capi cimport take_error, try_method
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.reactor cimport WRITE
+from wakeloop.transports.raw_socket cimport (
+    Address,
+    accept_connection,
+    descriptor_of_plain,
+    last_os_error,
+)
+from wakeloop.transports.read_transport cimport ReadTransport
+from wakeloop.transports.write_buffer cimport (
+    WriteBuffer,
+    as_piece,
+    send_piece,
+    send_pieces,
+    size_of,
+)
 
 import logging
 import socket
@@ -207,7 +218,8 @@ cdef class StreamTransport(ReadTransport):
             self.pause_if_full()
 
     cdef int pause_if_full(self) except -1:
-        if self._protocol_paused or self.write_buffer is None or self.write_buffer.size <= self.high_water:
+        cdef WriteBuffer buffer = self.write_buffer
+        if self._protocol_paused or buffer is None or buffer.size <= self.high_water:
             return 0
         self._protocol_paused = True
         return self.tell_protocol("pause_writing")
@@ -240,10 +252,10 @@ cdef class StreamTransport(ReadTransport):
         return not self.closing and self.drained is None
 
 
-def open_transport(CurrentThread runtime not None, sock, protocol, waiter, peername, server, context):
+def open_transport(CurrentThread runtime not None, sock, protocol, waiter, peer, server, context):
     """Take over a connected socket. `waiter`, if any, is set once `connection_made` has run."""
     cdef StreamTransport transport = StreamTransport.__new__(StreamTransport)
-    transport.take_socket(sock, peername)
+    transport.take_socket(sock, peer)
     transport.start(runtime, protocol, server, context)
     if waiter is not None:
         call_soon(runtime, set_result_unless_cancelled, (waiter, None), None)

@@ -1,0 +1,31 @@
+cdef enum:
+    FULL_BUDGET = 128
+
+
+cdef enum Activity:
+    OTHER
+    FIRING_TIMERS
+    DISPATCHING_EVENT
+
+
+cdef extern from *:
+    """
+    typedef struct { int left, enforced, no_shortcuts; } wl_budget;
+    typedef struct { void *runtime, *due_awaiter; wl_budget budget; int activity, fd; } wl_thread;
+    """
+    # How many more ready futures the code on this thread may await before it lets others run.
+    ctypedef struct Budget "wl_budget":
+        int left
+        bint enforced  # Only inside a task's step. Whoever polls by hand is never held up.
+        bint no_shortcuts  # A tracer wants to see every poll.
+
+    ctypedef struct ThreadState "wl_thread":
+        void* runtime  # The Runtime that this thread is running, if any.
+        void* due_awaiter  # The Awaiter that it is about to resume. See future.pyx.
+        Budget budget
+        int activity  # An Activity, by which a tracer tells who made a wake.
+        int fd  # Whose event it is dispatching.
+
+
+cdef ThreadState* this_thread() noexcept nogil
+cdef unsigned fork_count() noexcept nogil

@@ -1,0 +1,58 @@
+cimport cython
+
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.waker cimport Waker
+from wakeloop.runtime.runtime cimport Runtime
+
+
+cdef enum State:
+    UNFINISHED
+    SUCCEEDED
+    RAISED
+    CANCELLED
+
+
+@cython.final
+cdef class Failure:
+    cdef object error
+    cdef object traceback
+    cdef object cancel_message
+
+
+@cython.final
+cdef class JoinWaker:
+    cdef Waker waker  # None once it is withdrawn.
+
+
+cdef class Completion:
+    cdef Runtime runtime
+    cdef object outcome  # The result or a Failure. Until then, a task's cancel message.
+    cdef object waiter  # One waiter, or a Waiters list of (waiter, context).
+    cdef object waiter_context
+    cdef object __weakref__
+    cdef unsigned char state  # A State.
+    cdef public bint _is_unretrieved
+    cdef public bint _asyncio_future_blocking  # An `await` has yielded it to its task.
+
+    cdef int check_bound(self) except -1
+    cdef int report_if_forgotten(self) except -1
+    cdef int report(self, dict details) except -1
+    cdef bint complete(self, State state, object outcome) except -1
+    cdef int notify(self, object waiter, object context) except -1
+    cdef int unblock(self) except -1
+    cdef bint add_waiter(self, object waiter, object context) except -1
+    cpdef list _waiters(self)
+    cdef Py_ssize_t remove_waiters(self, list unwanted) except -1
+    cdef int withdraw(self, JoinWaker join_waker) except -1
+    cdef object error(self)
+    cpdef _make_cancelled_error(self)
+
+
+@cython.final
+cdef class JoinFuture(BuiltinFuture):
+    cdef readonly Completion completion
+    cdef JoinWaker join_waker
+
+
+cdef Failure raised(object error)
+cdef Failure cancellation(object error, object message)

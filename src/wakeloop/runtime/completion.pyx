@@ -1,0 +1,332 @@
+"""An outcome that is set once, and those who wait for it. Tasks and asyncio's futures are these.
+
+There are three kinds of waiter: a waker, which works on any thread; a task of the same loop, which
+is unblocked; and a callback, which is queued with its context.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.poll cimport RawPending
+from wakeloop.core.waker cimport Context, adopt_waker
+from wakeloop.ffi.capi cimport METH_NOARGS, PyCFunction, install_method, set_error
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref, wl_waker_will_wake
+from wakeloop.ffi.lazy_context cimport capture_context
+
+from wakeloop.core.errors import InvalidStateError, cancelled_error
+
+NO_STOP_ITERATION = (
+    "StopIteration interacts badly with generators and cannot be raised into a Future"
+)
+
+
+@cython.final
+cdef class Failure:
+    pass
+
+
+cdef Failure raised(error):
+    cdef Failure failure = Failure.__new__(Failure)
+    if isinstance(error, StopIteration):
+        cause = error
+        error = RuntimeError(NO_STOP_ITERATION)
+        error.__cause__ = error.__context__ = cause
+    failure.error = error
+    failure.traceback = error.__traceback__
+    return failure
+
+
+cdef Failure cancellation(error, message):
+    """`error` is the CancelledError that ended a task, or None."""
+    cdef Failure failure = Failure.__new__(Failure)
+    failure.error = error
+    failure.cancel_message = message
+    return failure
+
+
+@cython.final
+cdef class JoinWaker:
+    """A waker among the waiters."""
+
+
+@cython.final
+cdef class Waiters(list):
+    cdef Py_ssize_t withdrawn
+
+
+cdef class Completion:
+    cdef int check_bound(self) except -1:
+        if self.runtime is None:
+            raise RuntimeError(
+                f"this {type(self).__name__} object is not initialized: make tasks with "
+                "wakeloop.spawn(), and futures with loop.create_future()"
+            )
+        return 0
+
+    def __del__(self):
+        self.report_if_forgotten()
+
+    cdef int report_if_forgotten(self) except -1:
+        if not self._is_unretrieved or self.state != RAISED:
+            return 0
+        self._is_unretrieved = False
+        return self.report({
+            "message": f"{self.__class__.__name__} exception was never retrieved",
+            "exception": (<Failure>self.outcome).error,
+            "future": self,
+        })
+
+    cdef int report(self, dict details) except -1:
+        if self._source_traceback:
+            details["source_traceback"] = self._source_traceback
+        self.runtime.get_loop().call_exception_handler(details)
+        return 0
+
+    cdef bint complete(self, State state, outcome) except -1:
+        """Store the outcome and tell the waiters, in order. False if it had one already."""
+        with cython.critical_section(self):
+            if self.state != UNFINISHED:
+                return False
+            _freed_after_the_lock, self.outcome = self.outcome, outcome
+            self.state = state
+            self._is_unretrieved = state == RAISED
+            waiter, context = self.waiter, self.waiter_context
+            self.waiter = self.waiter_context = None
+        if type(waiter) is Waiters:
+            for waiter, context in <list>waiter:
+                self.notify(waiter, context)
+        elif waiter is not None:
+            self.notify(waiter, context)
+        return True
+
+    cdef int notify(self, waiter, context) except -1:
+        if context is not None:
+            if self.runtime.debug:
+                self.runtime.check_thread()
+            self.runtime.call_back(waiter, self, context)
+        elif isinstance(waiter, Completion):
+            (<Completion>waiter).unblock()
+        elif (<JoinWaker>waiter).waker is not None:
+            wl_waker_wake_by_ref(&(<JoinWaker>waiter).waker.raw)
+        return 0
+
+    cdef int unblock(self) except -1:
+        """For a task: the future that it awaits is done."""
+        return 0
+
+    # Waiting for it.
+
+    cdef bint add_waiter(self, waiter, context) except -1:
+        """Add a waiter, unless it is complete. Only a callback has a context."""
+        with cython.critical_section(self):
+            if self.state == UNFINISHED and self.waiter is None and waiter is not None:
+                self.waiter, self.waiter_context = waiter, context
+                return True
+        # Made outside the lock, because a collection could start here and complete this.
+        pair, first, many = (waiter, context), [None, None], Waiters()
+        with cython.critical_section(self):
+            if self.state != UNFINISHED:
+                return False
+            if type(self.waiter) is not Waiters:
+                if self.waiter is not None:
+                    first[0], first[1] = self.waiter, self.waiter_context
+                    (<list>many).append(first)
+                self.waiter, self.waiter_context = many, None
+            (<list>self.waiter).append(pair)
+        return True
+
+    cpdef list _waiters(self):
+        with cython.critical_section(self):
+            waiter, context = self.waiter, self.waiter_context
+        if type(waiter) is Waiters:
+            return list(waiter)
+        return [] if waiter is None else [(waiter, context)]
+
+    cdef Py_ssize_t remove_waiters(self, list unwanted) except -1:
+        """Remove these very objects, and return how many entries went."""
+        cdef set addresses = {<size_t><void*>waiter for waiter in unwanted}
+        cdef list many
+        cdef Py_ssize_t index, kept = 0, removed
+        with cython.critical_section(self):
+            if type(self.waiter) is not Waiters:
+                if self.waiter is None or <size_t><void*>self.waiter not in addresses:
+                    return 0
+                _kept_alive = self.waiter_context
+                self.waiter = self.waiter_context = None
+                return 1
+            # Swapping frees nothing, and so runs no finalizer, until the list is in order again.
+            many = <list>self.waiter
+            for index in range(len(many)):
+                waiter = many[index][0]
+                if <size_t><void*>waiter not in addresses:
+                    many[kept], many[index] = many[index], many[kept]
+                    kept += 1
+            removed = len(many) - kept
+            del many[kept:]
+        return removed
+
+    cdef int withdraw(self, JoinWaker join_waker) except -1:
+        """Take a waker back. These are swept out in bulk, or many waiters would be quadratic."""
+        cdef Waiters many
+        cdef Py_ssize_t kept = 0
+        with cython.critical_section(self):
+            if self.state != UNFINISHED:
+                return 0
+            _freed_after_the_lock, join_waker.waker = join_waker.waker, None
+            if self.waiter is join_waker:
+                self.waiter = None
+            elif type(self.waiter) is Waiters:
+                many = self.waiter
+                many.withdrawn += 1
+                if many.withdrawn * 2 > len(many):
+                    for pair in <list>many:
+                        if type(pair[0]) is not JoinWaker or (<JoinWaker>pair[0]).waker is not None:
+                            many[kept] = pair
+                            kept += 1
+                    del many[kept:]
+                    many.withdrawn = 0
+        return 0
+
+    def add_done_callback(self, fn, /, *, context=None):
+        self.check_bound()
+        if context is None:
+            context = capture_context()
+        if not self.add_waiter(fn, context):
+            self.notify(fn, context)
+
+    def remove_done_callback(self, fn, /):
+        self.check_bound()
+        # Comparing can run any code, so it is done on a copy.
+        return self.remove_waiters([
+            waiter
+            for waiter, context in self._waiters()
+            if context is not None and (waiter is fn or waiter == fn)
+        ])
+
+    # Reading it.
+
+    cdef object error(self):
+        """What an `await` raises once it is complete, or None. The error counts as retrieved."""
+        cdef Failure failure
+        if self.state == SUCCEEDED:
+            return None
+        if self.state == CANCELLED:
+            return self._make_cancelled_error()
+        self._is_unretrieved = False
+        failure = <Failure>self.outcome
+        return BaseException.with_traceback(failure.error, failure.traceback)
+
+    cpdef _make_cancelled_error(self):
+        # A task's own error, with its traceback, goes only to the first who asks.
+        if self.state == CANCELLED:
+            with cython.critical_section(self):
+                error, (<Failure>self.outcome).error = (<Failure>self.outcome).error, None
+            if error is not None:
+                return error
+        return cancelled_error(self._cancel_message)
+
+    def result(self):
+        """Return the result, or raise the exception. The function `result` is its body."""
+
+    def exception(self):
+        with cython.critical_section(self):
+            if self.state == SUCCEEDED:
+                return None
+            if self.state == UNFINISHED:
+                raise InvalidStateError("Exception is not set.")
+        if self.state == CANCELLED:
+            raise self._make_cancelled_error()
+        self._is_unretrieved = False
+        return (<Failure>self.outcome).error
+
+    def _peek(self):
+        """Its result and its exception, either of which may be None. This retrieves nothing."""
+        with cython.critical_section(self):
+            error = (<Failure>self.outcome).error if self.state == RAISED else None
+            return self.outcome if self.state == SUCCEEDED else None, error
+
+    def done(self):
+        return self.state != UNFINISHED
+
+    def cancelled(self):
+        return self.state == CANCELLED
+
+    @property
+    def _is_bound(self):
+        return self.runtime is not None
+
+    def get_loop(self):
+        self.check_bound()
+        return self.runtime.get_loop()
+
+    @property
+    def _cancel_message(self):
+        with cython.critical_section(self):
+            if self.state == CANCELLED:
+                return (<Failure>self.outcome).cancel_message
+            return self.outcome if self.state == UNFINISHED else None
+
+    @_cancel_message.setter
+    def _cancel_message(self, message):
+        with cython.critical_section(self):
+            if self.state == CANCELLED:
+                (<Failure>self.outcome).cancel_message = message
+            elif self.state == UNFINISHED:
+                self.outcome = message
+
+
+cdef PyObject* result(Completion completion, PyObject* unused) except NULL:
+    # A `raise` would add a frame to the error's traceback, and replace its `__context__`.
+    with cython.critical_section(completion):
+        if completion.state == SUCCEEDED:
+            Py_INCREF(completion.outcome)
+            return <PyObject*>completion.outcome
+        if completion.state == UNFINISHED:
+            raise InvalidStateError("Result is not set.")
+    set_error(completion.error())
+    return NULL
+
+
+install_method(Completion, Completion.result, <PyCFunction>result, METH_NOARGS)
+
+
+@cython.final
+cdef class JoinFuture(BuiltinFuture):
+    """A completion's outcome as a `Future`, which needs no loop and works on any thread."""
+
+    def __cinit__(self, Completion completion not None):
+        completion.check_bound()
+        self.completion = completion
+
+    cdef object do_poll_now(self):
+        if self.completion.state == UNFINISHED:
+            return RawPending
+        self.join_waker = None
+        return self.completion.result()
+
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        cdef JoinWaker join_waker = self.join_waker
+        with cython.critical_section(self.completion):
+            if join_waker is not None and self.completion.state == UNFINISHED:
+                if wl_waker_will_wake(&join_waker.waker.raw, waker):
+                    return RawPending
+        if self.completion.state == UNFINISHED:
+            self.do_close()
+            self.join_waker = join_waker = JoinWaker.__new__(JoinWaker)
+            join_waker.waker = adopt_waker(wl_waker_clone(waker))
+            if self.completion.add_waiter(join_waker, None):
+                return RawPending
+        return self.do_poll_now()
+
+    cdef bint do_begin_cancel(self, message) except -1:
+        return self.completion.state == UNFINISHED and self.completion.cancel(message)
+
+    cdef int do_close(self) except -1:
+        join_waker, self.join_waker = self.join_waker, None
+        return 0 if join_waker is None else self.completion.withdraw(join_waker)
+
+    def __repr__(self):
+        name = getattr(self.completion, "get_name", None)
+        return f"<join of {'a future' if name is None else name()}>"

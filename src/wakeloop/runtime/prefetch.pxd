@@ -1,0 +1,30 @@
+# With thousands of entries queued, a step is mostly cache misses. This takes them a step early.
+
+cimport cython
+
+from wakeloop.ffi.csrc cimport wl_entry
+from wakeloop.runtime.raw_task cimport RawTask
+
+
+cdef extern from *:
+    """
+    /* The empty asm keeps gcc from deleting a function that does nothing but prefetch. */
+    static inline void wl_prefetch(const void *start, int cache_lines) {
+        for (int i = 0; i < cache_lines; i++) __builtin_prefetch((char *)start + 64 * i);
+        __asm__ volatile("");
+    }
+    """
+    void wl_prefetch(const void* start, int cache_lines)
+
+
+@cython.nonecheck(False)
+cdef inline void prefetch(wl_entry* upcoming) noexcept:
+    if not upcoming:
+        return
+    if upcoming.kind.is_task:
+        wl_prefetch(<void*>(<RawTask>upcoming.owner).coroutine, 3)
+        wl_prefetch(<void*>(<RawTask>upcoming.owner).context, 1)
+        wl_prefetch(<void*>(<RawTask>upcoming.owner).awaited, 1)
+    if upcoming.next:
+        wl_prefetch(upcoming.next.owner, 3)
+        wl_prefetch(upcoming.next.next, 1)

@@ -1,0 +1,354 @@
+"""A task: a coroutine, the cell that its wakers point at, and the step that polls it.
+
+Only the thread that has moved the cell to RUNNING may step a task. Whatever other threads read or
+write is under the task's critical section. A runtime holds each of its tasks, in a list, from
+spawn until done.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport uint64_t
+
+from wakeloop.core.future cimport Awaiter, Future, resume_coroutine
+from wakeloop.core.thread_state cimport FULL_BUDGET, Budget
+from wakeloop.ffi.capi cimport PYGEN_ERROR, PYGEN_RETURN, PySendResult, steal, take_error
+from wakeloop.ffi.csrc cimport (
+    wl_cell,
+    wl_cell_discard,
+    wl_cell_finish,
+    wl_cell_free_spares,
+    wl_cell_new,
+    wl_cell_park,
+    wl_cell_start,
+    wl_entry,
+    wl_entry_kind,
+    wl_waker,
+    wl_waker_vtable,
+    wl_waker_wake_by_ref,
+)
+from wakeloop.ffi.lazy_context cimport enter_context, leave_context
+from wakeloop.runtime.completion cimport (
+    CANCELLED,
+    RAISED,
+    SUCCEEDED,
+    UNFINISHED,
+    Completion,
+    JoinFuture,
+    cancellation,
+    raised,
+)
+from wakeloop.runtime.ready_queue cimport task_vtable
+from wakeloop.runtime.runtime cimport Runtime
+
+from wakeloop.core.errors import CancelledError, lost_wake
+
+
+cdef extern from "capi.h":
+    PyObject** wl_context_slot(RawTask owner)
+
+
+cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
+cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
+
+
+cdef const wl_entry_kind* task_entry_kind() noexcept:
+    return &TASK
+
+
+cdef int run_entry(wl_entry* entry, void* runner) except -1:
+    """What a run loop calls for a task that it has taken from its queue."""
+    if not wl_cell_start(<wl_cell*>entry):
+        return 0
+    cdef RawTask task = <RawTask>entry.owner
+    cdef Budget* budget = &(<Runtime>runner).thread.budget
+    if is_blocked(task):
+        return 0
+    budget.left, budget.enforced = FULL_BUDGET, True
+    try:
+        return task.run(<Runtime>runner)
+    finally:
+        budget.enforced = False
+
+
+cdef bint is_blocked(RawTask task) noexcept:
+    """Whether a waker left from an earlier `await` has started it. If so, it is parked again."""
+    return task.wait == ON_FOREIGN and wl_cell_park(task.cell, False)
+
+
+cdef class RawTask(Completion):
+    cdef int run(self, Runtime runner) except -1:
+        """Step a RUNNING task in its context. Then park it, unless it has finished."""
+        cdef wl_cell* cell = self.cell
+        cdef StepResult result = step_in_context(self, runner, False)
+        # Parking comes last: from then on another worker may be running this task.
+        while result != FINISHED and not wl_cell_park(cell, result == NEEDS_WAKER):
+            result = step_in_context(self, runner, True)  # It has no waker, and must be told.
+        return 0
+
+    cdef StepResult step(self, Runtime runner) except BROKEN:
+        """Poll what the coroutine waits on. For as long as that is ready, resume the coroutine."""
+        cdef Budget* budget = &runner.thread.budget
+        cdef PyObject* out = NULL
+        cdef PySendResult status
+        while True:
+            awaited, error = self.awaited, None
+            # Cancelling is looked at before a poll, never after: a value once returned arrives.
+            if self.wait != ON_FUTURE:
+                error = None if self.wait == NOTHING else self.resume_from_foreign()
+                if self.cancel_state > BEGUN:
+                    error = self.take_cancellation(error)
+            elif self.cancel_state > BEGUN and not begin_cancel(self, <Awaiter>awaited):
+                error = self.take_cancellation(None)
+            elif not poll_future(self, <Awaiter>awaited):
+                return NEEDS_WAKER
+            if self.wait != NOTHING:
+                end_wait(self, budget)
+
+            status = resume_coroutine(self.coroutine, awaited, error, &out)
+            awaited = error = None
+            if status == PYGEN_ERROR:
+                self.fail(take_error())
+                return FINISHED
+            yielded = steal(out)
+            if status == PYGEN_RETURN:
+                self.finish(yielded)
+                return FINISHED
+            if yielded is None:  # asyncio.sleep(0)
+                return YIELDED
+            if type(yielded) is not Awaiter or joins_itself(self, <Awaiter>yielded):
+                return BLOCKED if self.wait_on_foreign(yielded, runner) else YIELDED
+
+            set_awaited(self, ON_FUTURE, yielded)
+            if self.cancel_state > BEGUN or (budget.enforced and budget.left <= 0):
+                return YIELDED
+            budget.left -= budget.enforced
+
+    # Finishing. The outcome comes first: whoever finds a runtime with no tasks expects them done.
+
+    cdef int finish(self, result) except -1:
+        try:
+            return self.complete(SUCCEEDED, result)
+        finally:
+            self.release()
+
+    cdef int fail(self, error) except -1:
+        try:
+            if isinstance(error, CancelledError):
+                return self.complete(CANCELLED, cancellation(error, None))
+            self.complete(RAISED, raised(error))
+        finally:
+            self.release()
+        if self.is_owned and isinstance(error, (KeyboardInterrupt, SystemExit)):
+            raise error
+        return 0
+
+    # Cancelling.
+
+    cdef int interrupt(self, message, Cancel how) except -1:
+        """Leave a request for the next step, from any thread."""
+        with cython.critical_section(self):
+            if self.state != UNFINISHED:
+                return 0
+            _freed_after_the_lock, self.outcome = self.outcome, message
+            self.cancel_state = max(self.cancel_state, how)
+            self.unraised += 1
+            # In any other state a task of the loop is running or about to, and will see it.
+            if self.wait == ON_FUTURE or self.runtime.on_worker:
+                self.wake()
+        return 0
+
+    cdef object take_cancellation(self, error):
+        """The error with which to honour a request: `error`, if it will do."""
+        with cython.critical_section(self):
+            self.cancel_state, self.unraised = NOT_CANCELLED, 0
+        return error if isinstance(error, CancelledError) else self._make_cancelled_error()
+
+    cdef void wake(self) noexcept:
+        cdef wl_waker waker
+        with cython.critical_section(self):
+            if self.cell:
+                waker = wl_waker(self.cell, TASK_VTABLE)
+                wl_waker_wake_by_ref(&waker)
+
+    # Waiting on what cannot be polled. `Task` fills these in for asyncio's futures.
+
+    cdef bint wait_on_foreign(self, yielded, Runtime runner) except -1:
+        """Set `wait` to ON_FOREIGN and return True, or to BAD_YIELD and return False."""
+        raise NotImplementedError
+
+    cdef object resume_from_foreign(self):
+        """The error to throw into the coroutine, or None."""
+        raise NotImplementedError
+
+    cdef int unblock(self) except -1:
+        if self.runtime.debug:
+            self.runtime.check_thread()
+        with cython.critical_section(self):
+            if self.wait == ON_FOREIGN:
+                self.wait = FOREIGN_DONE
+                self.wake()
+        return 0
+
+    # Belonging to a runtime.
+
+    cdef wl_cell* bind(self, const wl_entry_kind* kind, uint64_t state) except NULL:
+        """Join the runtime's list, and get a cell, which the caller must then submit or run."""
+        cdef Runtime runtime = self.runtime
+        cdef wl_cell* cell
+        with cython.critical_section(runtime):
+            runtime.check_usable()
+            cell = wl_cell_new(runtime.scheduler, &runtime.spare_cells, kind, <void*>self, state)
+            if not cell:
+                raise MemoryError
+            self.cell, self.is_owned = cell, True
+            runtime.tasks_spawned += 1
+            runtime.tasks_alive += 1
+            self.older, runtime.newest_task = <RawTask>runtime.newest_task, self
+            if self.older is not None:
+                self.older.newer = <void*>self
+        return cell
+
+    cdef int release(self) except -1:
+        """Give up the cell, and leave the runtime's list."""
+        cdef Runtime runtime = self.runtime
+        cdef wl_cell* cell
+        with cython.critical_section(self):
+            cell, self.cell = self.cell, NULL
+        if cell and not self.is_owned:
+            wl_cell_finish(cell, NULL)
+        elif cell:
+            with cython.critical_section(runtime):
+                wl_cell_finish(cell, &runtime.spare_cells)
+                runtime.tasks_alive -= 1
+                older, self.older = self.older, None
+                if older is not None:
+                    older.newer = self.newer
+                if self.newer:
+                    (<RawTask>self.newer).older = older
+                else:
+                    runtime.newest_task = older
+        return 0
+
+
+cdef inline StepResult step_in_context(RawTask task, Runtime runner, bint is_lost) except BROKEN:
+    cdef wl_waker waker = wl_waker(task.cell, TASK_VTABLE)
+    cdef void* watcher = observer
+    cdef bint no_shortcuts = runner.thread.budget.no_shortcuts
+    cdef StepResult result
+    cdef int entered = enter_context(wl_context_slot(task))
+    if entered < 0:
+        task.fail(take_error())
+        return FINISHED
+    try:
+        if watcher:
+            runner.thread.budget.no_shortcuts = True
+            (<Observer>watcher).step_began(task)
+        if is_lost:
+            (<Awaiter>task.awaited).fail(lost_wake((<Awaiter>task.awaited).future.culprit()))
+        result = task.step(runner)
+        if result == YIELDED:
+            wl_waker_wake_by_ref(&waker)
+    finally:
+        if watcher:
+            runner.thread.budget.no_shortcuts = no_shortcuts
+            (<Observer>watcher).step_ended(task)
+        if leave_context(wl_context_slot(task), entered) < 0:
+            take_error()
+    return result
+
+
+cdef inline bint poll_future(RawTask task, Awaiter awaiter) except -1:
+    # The waker is only lent, so a poll that does not keep it costs no atomic operation.
+    cdef wl_waker waker = wl_waker(task.cell, TASK_VTABLE)
+    cdef bint ready = awaiter.poll(&waker, None)
+    cdef void* watcher = observer
+    if watcher:
+        (<Observer>watcher).polled(task, awaiter.future, ready)
+    return ready
+
+
+cdef bint begin_cancel(RawTask task, Awaiter awaiter) except -1:
+    """Pass a request to the awaited future, and say whether that is winding down."""
+    with cython.critical_section(task):
+        if task.cancel_state == FORCED:
+            return False
+        task.cancel_state = BEGUN
+    return awaiter.begin_cancel(task._cancel_message)
+
+
+cdef inline int end_wait(RawTask task, Budget* budget) except -1:
+    with cython.critical_section(task):
+        if task.cancel_state == BEGUN and task.wait == ON_FUTURE:
+            if (<Awaiter>task.awaited).was_cancelled() or not task.unraised:
+                task.cancel_state, task.unraised = NOT_CANCELLED, 0
+            else:
+                # With no budget, even a future that is ready makes the next `await` wait.
+                task.cancel_state, budget.left = DEFERRED, 0
+        task.wait, task.awaited = NOTHING, None
+    return 0
+
+
+cdef void set_awaited(RawTask task, Wait wait, awaited) noexcept:
+    with cython.critical_section(task):
+        task.wait, task.awaited = wait, awaited
+
+
+cdef inline bint joins_itself(RawTask task, Awaiter awaiter) except -1:
+    return type(awaiter.future) is JoinFuture and (<JoinFuture>awaiter.future).completion is task
+
+
+cdef list tasks_of(Runtime runtime):
+    """Those that are not done, oldest first."""
+    cdef list found = []
+    cdef RawTask task
+    with cython.critical_section(runtime):
+        task = <RawTask>runtime.newest_task
+        while task is not None:
+            found.append(task)
+            task = task.older
+    found.reverse()
+    return found
+
+
+cdef int abandon_tasks(Runtime runtime) except -1:
+    """Close, and let go of the tasks. They stay pending, as on a closed asyncio loop."""
+    cdef RawTask task
+    with cython.critical_section(runtime):
+        runtime.closed = True
+        wl_cell_free_spares(&runtime.spare_cells)
+    for task in tasks_of(runtime):
+        task.release()
+    return 0
+
+
+cdef class Observer:
+    """What a tracer is told, on the thread where it happens."""
+
+    cdef int spawned(self, RawTask task) except -1:
+        return 0
+
+    cdef int step_began(self, RawTask task) except -1:
+        return 0
+
+    cdef int polled(self, RawTask task, Future future, bint ready) except -1:
+        return 0
+
+    cdef int step_ended(self, RawTask task) except -1:
+        return 0
+
+
+cdef void* observer = NULL
+
+
+cdef void set_observer(Observer new) noexcept:
+    """An observer is never freed, since a step on another thread may be using it."""
+    global observer
+    if new is not None:
+        Py_INCREF(new)
+    observer = NULL if new is None else <void*>new
+
+
+cdef int note_spawn(RawTask task) except -1:
+    cdef void* watcher = observer
+    return (<Observer>watcher).spawned(task) if watcher else 0

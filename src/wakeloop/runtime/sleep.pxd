@@ -1,0 +1,5 @@
+from wakeloop.core.future cimport Future
+
+
+cpdef double to_seconds(object duration, str caller) except? -1
+cdef Future sleep_for(double seconds)
