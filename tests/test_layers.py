@@ -12,14 +12,15 @@ LAYERS = """
     core: errors thread_state poll waker asyncio_bridge future basics coroutine
     runtime: ready_queue poller clock timers reactor runtime sleep completion raw_task prefetch
     runtime: current_thread multi_thread
-    aio: private handle attributes future task foreign loop_core asyncgens
+    aio: private handle attributes future task spawn foreign loop_core asyncgens thread_pool
     transports: raw_socket flusher socket_view write_buffer connection read_transport
     transports: stream_transport datagram_transport tls start_tls acceptor sockets
     : event_loop
+    sync: wait_queue parking channel oneshot locks broadcast watch
+    scopes: timeout task_group
     combinators: subtask group select join unordered
     : time blocking
-    sync: wait_queue parking channel oneshot locks
-    net: async_fd socket stream addresses listener tcp unix udp __init__
+    net: async_fd socket read_checks tls stream addresses listener tcp unix udp __init__
     native: api __init__
     executor: worker_threads shutdown __init__
     : __init__
@@ -49,7 +50,7 @@ def read_imports():
     graph = {module_name(path): set() for path in paths}
     for path in paths:
         # What only a type checker imports does not run.
-        text = re.sub(r"^if TYPE_CHECKING:\n(?:    .*\n)+", "", path.read_text(), flags=re.M)
+        text = re.sub(r"^if TYPE_CHECKING:\n(?:    .*\n|\n)+", "", path.read_text(), flags=re.M)
         for package, names, plain in IMPORT.findall(text):
             for name in re.findall(r"\w+", names) or [""]:
                 submodule = f"{package}.{name}".strip(".")

@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from wakeloop import net
-from wakeloop.aio.task import Task, spawn, spawn_local
+from wakeloop.aio.spawn import current_task, spawn, spawn_local
+from wakeloop.aio.task import Task
 from wakeloop.blocking import spawn_blocking
 from wakeloop.combinators.join import join
 from wakeloop.combinators.select import select, timeout
@@ -19,6 +20,9 @@ from wakeloop.event_loop import new_event_loop
 from wakeloop.executor import Executor, run
 from wakeloop.native import get_include
 from wakeloop.runtime.sleep import now, sleep, sleep_until
+from wakeloop.scopes.task_group import TaskGroup
+from wakeloop.scopes.timeout import TimeoutScope
+from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast
 from wakeloop.sync.channel import (
     ChannelClosed,
     ChannelEmpty,
@@ -29,11 +33,13 @@ from wakeloop.sync.channel import (
 )
 from wakeloop.sync.locks import Event, Lock, Semaphore
 from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
+from wakeloop.sync.watch import WatchReceiver, watch
 from wakeloop.time import interval
 
 __all__ = [
     "PENDING",
     "AtomicWaker",
+    "BroadcastReceiver",
     "ChannelClosed",
     "ChannelEmpty",
     "ChannelFull",
@@ -42,6 +48,7 @@ __all__ = [
     "Event",
     "Executor",
     "Future",
+    "Lagged",
     "Lock",
     "LostWakeError",
     "OneshotReceiver",
@@ -54,9 +61,14 @@ __all__ = [
     "Semaphore",
     "Sender",
     "Task",
+    "TaskGroup",
+    "TimeoutScope",
     "Unordered",
     "Waker",
+    "WatchReceiver",
+    "broadcast",
     "channel",
+    "current_task",
     "dump",
     "get_include",
     "interval",
@@ -78,6 +90,7 @@ __all__ = [
     "spawn_local",
     "timeout",
     "trace",
+    "watch",
     "yield_now",
 ]
 

@@ -1,12 +1,13 @@
 """Blocking calls, run on a thread pool so that the executor goes on."""
 
-import concurrent.futures
 import contextvars
 import inspect
+from asyncio import CancelledError
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from wakeloop.aio.task import Task, spawn
+from wakeloop.aio.spawn import spawn
+from wakeloop.aio.task import Task
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import AtomicWaker, Context
@@ -17,20 +18,44 @@ Args = TypeVarTuple("Args")
 
 
 class BlockingJob(Future[T]):
-    def __init__(self, job: concurrent.futures.Future[T], name: str) -> None:
-        self.job, self.name = job, name
-        self.waker = waker = AtomicWaker()
-        job.add_done_callback(lambda _: waker.wake())
+    """The future of a call, and the `Reply` to which the pool gives its outcome."""
+
+    __slots__ = ("is_wanted", "name", "outcome", "waker")
+
+    def __init__(self, name: str) -> None:
+        self.name, self.is_wanted, self.waker = name, True, AtomicWaker()
+        self.outcome: Poll[T] | BaseException = PENDING
 
     def poll(self, cx: Context) -> Poll[T]:
-        self.waker.register(cx.waker)
-        return Ready(self.job.result()) if self.job.done() else PENDING
+        if self.outcome is PENDING:
+            self.waker.register(cx.waker)
+        outcome = self.outcome
+        if not isinstance(outcome, BaseException):
+            return outcome
+        try:
+            raise outcome
+        finally:
+            outcome = self.outcome = PENDING  # The traceback holds this frame.
 
     def close(self) -> None:
-        self.job.cancel()
+        self.is_wanted = False
 
     def __repr__(self) -> str:
         return f"spawn_blocking({self.name})"
+
+    def set_running_or_notify_cancel(self) -> bool:
+        return self.is_wanted
+
+    def set_result(self, result: T, /) -> None:
+        self.outcome = Ready(result)
+        self.waker.wake()
+
+    def set_exception(self, error: BaseException, /) -> None:
+        self.outcome = error
+        self.waker.wake()
+
+    def cancel(self) -> None:
+        self.set_exception(CancelledError())
 
 
 def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
@@ -44,7 +69,6 @@ def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
             "a coroutine goes to spawn()"
         )
     loop = require_executor("spawn_blocking()")
-    job = loop._submit(None, contextvars.copy_context().run, function, *args)
-    future = BlockingJob(job, getattr(function, "__qualname__", type(function).__name__))
-    loop._hold_clock(job)
-    return spawn(future)
+    job: BlockingJob[T] = BlockingJob(getattr(function, "__qualname__", type(function).__name__))
+    loop._start_job(contextvars.copy_context().run, (function, *args), job)
+    return spawn(job)

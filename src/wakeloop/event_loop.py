@@ -6,18 +6,22 @@ Each private name of asyncio's that is used or overridden here is listed in `aio
 import asyncio
 import concurrent.futures
 import os
+import random
 import signal
 import threading
 from collections.abc import AsyncGenerator, Callable
-from typing import Any, NoReturn, TypeVar, TypeVarTuple
+from typing import Any, Literal, NoReturn, TypeVar, TypeVarTuple
 
 from wakeloop.aio.asyncgens import start_cleanup
 from wakeloop.aio.loop_core import adopt_loop_methods, every_loop
 from wakeloop.aio.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
+from wakeloop.aio.thread_pool import LoopReply, Reply, ThreadPool, new_default_executor, start_job
 from wakeloop.transports.sockets import SocketLoop
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+Clock = Literal["real", "virtual"]
+Tasks = Literal["wakeloop", "asyncio"]
 
 
 class NoSelector:
@@ -57,10 +61,15 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
 
     _closed: bool
     _csock: Any
+    _executor_shutdown_called: bool
     _signal_handlers: dict[int, object]
     _default_executor: concurrent.futures.Executor | None
 
-    def __init__(self) -> None:
+    def __init__(
+        self, *, clock: Clock = "real", seed: int | None = None, tasks: Tasks | None = None
+    ) -> None:
+        self._closed = True  # For asyncio's finalizer, if an option is refused.
+        self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
         self._ticking = self._ticked = False
         self._pool_lock = threading.Lock()
         self._pool_threads: set[threading.Thread] = set()
@@ -69,6 +78,18 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
         )
         AsyncioLoop.__init__(self, NoSelector())
+
+    def _set_options(self, clock: str, seed: int | None, tasks: str) -> None:
+        if clock not in ("real", "virtual"):
+            raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
+        if seed is not None and not isinstance(seed, int):
+            raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+        if tasks not in ("wakeloop", "asyncio"):
+            raise ValueError(
+                f"tasks, or WAKELOOP_TASKS, must be 'wakeloop' or 'asyncio', not {tasks!r}"
+            )
+        self._configure(clock == "virtual", None if seed is None else random.Random(seed))
+        self._makes_asyncio_tasks = tasks == "asyncio"
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in TIMER_METHODS:
@@ -96,8 +117,11 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         self._check_usable()
 
     def close(self) -> None:
-        super().close()
-        self._close_core()
+        try:
+            super().close()
+        finally:
+            if not self.is_running():
+                self._close_core()
 
     def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
         start_cleanup(lambda: AsyncioLoop._asyncgen_finalizer_hook(self, generator))
@@ -127,9 +151,17 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         self._check_usable()
         if self.get_debug():
             AsyncioLoop._check_callback(self, func, "run_in_executor")
-        job = self._submit(executor, func, *args)
+        if executor is None:
+            executor = self._get_default_executor()
+        if type(executor) is ThreadPool and executor is self._default_executor:
+            future: asyncio.Future[T] = self.create_future()
+            self._start_job(func, args, LoopReply(future))
+            return future
+        job = executor.submit(func, *args)
         future = asyncio.wrap_future(job, loop=self)
-        self._hold_clock(job)
+        if self._clock_is_virtual:
+            self._count_job(1)
+            job.add_done_callback(lambda _: self._count_job(-1))
         return future
 
     async def shutdown_default_executor(self, *args: Any, **options: Any) -> None:
@@ -139,35 +171,22 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
         finally:
             self._count_job(-1)
 
-    def _submit(
-        self,
-        executor: concurrent.futures.Executor | None,
-        function: Callable[[*Args], T],
-        *args: *Args,
-    ) -> concurrent.futures.Future[T]:
-        """Start a job on a thread pool, from any thread."""
-        if executor is None:
+    def _start_job(self, function: Callable[..., Any], args: tuple[Any, ...], reply: Reply) -> None:
+        """Start a job on the default executor, from any thread."""
+        executor = self._get_default_executor()
+        if not self._clock_is_virtual:
+            return start_job(executor, (function, args, reply, None))
+        start_job(executor, (function, args, reply, lambda: self._count_job(-1)))
+        self._count_job(1)
+
+    def _get_default_executor(self) -> concurrent.futures.Executor:
+        if self._executor_shutdown_called:
             AsyncioLoop._check_default_executor(self)
-            executor = self._default_executor or self._make_default_executor()
-        return executor.submit(function, *args)
-
-    def _make_default_executor(self) -> concurrent.futures.Executor:
-        # A pool starts no thread until it has a job, so the loser of a race costs nothing.
-        threads = self._pool_threads
-        pool = concurrent.futures.ThreadPoolExecutor(
-            thread_name_prefix="asyncio",
-            initializer=lambda: threads.add(threading.current_thread()),
-        )
-        with self._pool_lock:
-            if self._default_executor is None:
-                self._default_executor = pool
-            return self._default_executor
-
-    def _hold_clock(self, job: concurrent.futures.Future[Any]) -> None:
-        """Stop the virtual clock until `job` is done and its earlier callbacks have run."""
-        if self._clock_is_virtual:
-            self._count_job(1)
-            job.add_done_callback(lambda _: self._count_job(-1))
+        if self._default_executor is None:
+            with self._pool_lock:
+                if self._default_executor is None:
+                    self._default_executor = new_default_executor(self._pool_threads)
+        return self._default_executor
 
     async def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
         transport = await AsyncioLoop._make_subprocess_transport(self, *args, **options)
@@ -191,6 +210,11 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def new_event_loop() -> EventLoop:
-    """A new executor, as an asyncio event loop."""
-    return EventLoop()
+def new_event_loop(
+    *, clock: Clock = "real", seed: int | None = None, tasks: Tasks | None = None
+) -> EventLoop:
+    """A new executor, as an asyncio event loop. `clock` and `seed` are as for `Executor`.
+
+    With `tasks="asyncio"` its tasks and futures are CPython's own, for tools that need those.
+    """
+    return EventLoop(clock=clock, seed=seed, tasks=tasks)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator
 from datetime import timedelta
+from typing import Literal
 
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
@@ -12,8 +13,8 @@ from wakeloop.runtime.sleep import now, sleep_until, to_seconds
 
 
 class Interval(AsyncIterator[float]):
-    def __init__(self, period: float) -> None:
-        self.period = period
+    def __init__(self, period: float, skips: bool) -> None:
+        self.period, self.skips = period, skips
         self.start: float | None = None
         self.ticks = 0
 
@@ -25,6 +26,17 @@ class Interval(AsyncIterator[float]):
             self.start = now()
         # Multiplied and not added up, so that rounding errors do not add up either.
         return self.start + (self.ticks + 1) * self.period
+
+    def take_tick(self, deadline: float) -> float:
+        """Count the tick that was due at `deadline`. Returns the time of the one to give."""
+        self.ticks += 1
+        if self.skips and self.start is not None:
+            time = now()
+            self.ticks = max(self.ticks, int((time - self.start) / self.period) - 1)
+            for _ in range(2):  # The division may have rounded either way.
+                self.ticks += self.next_deadline() <= time
+            return self.start + self.ticks * self.period
+        return deadline
 
     def __repr__(self) -> str:
         return f"interval({self.period:g})"
@@ -42,8 +54,7 @@ class Tick(Future[float]):
         elif self.sleep.poll(cx) is PENDING:
             return PENDING
         elif self.deadline == self.interval.next_deadline():  # No other task has had this tick.
-            self.interval.ticks += 1
-            return Ready(self.deadline)
+            return Ready(self.interval.take_tick(self.deadline))
         self.deadline = self.interval.next_deadline()
         self.sleep = sleep_until(self.deadline)
         return self.poll(cx)
@@ -56,11 +67,14 @@ class Tick(Future[float]):
         return f"anext({self.interval!r})"
 
 
-def interval(period: float | timedelta) -> AsyncIterator[float]:
+def interval(
+    period: float | timedelta, missed: Literal["burst", "skip"] = "burst"
+) -> AsyncIterator[float]:
     """An async iterator that ticks each `period`, and gives the time for which the tick was due.
 
-    Tick n is due n periods after the first poll, so it does not drift, and ticks that a slow
-    reader has missed come at once. Cancelling the wait for a tick does not use it up.
+    Tick n is due n periods after the first poll, so it does not drift. Ticks that a slow reader
+    has missed come at once, or with `missed="skip"` only the newest does. Cancelling the wait for
+    a tick does not use it up.
     """
     seconds = to_seconds(period, "interval")
     if seconds <= 0:
@@ -68,4 +82,6 @@ def interval(period: float | timedelta) -> AsyncIterator[float]:
             f"interval() needs a period above zero, not {period!r}: "
             "to let other tasks run, await wakeloop.yield_now()"
         )
-    return Interval(seconds)
+    if missed not in ("burst", "skip"):
+        raise ValueError(f"interval()'s missed must be 'burst' or 'skip', not {missed!r}")
+    return Interval(seconds, missed == "skip")

@@ -438,3 +438,8 @@ def test_a_future_that_finishes_while_it_is_described_is_not_freed_meanwhile():
             print(repr(task))
     """
     assert "WAITING on inner" in run_script(program, "-X", "dev")
+
+
+def test_pending_has_no_value():
+    with pytest.raises(AttributeError, match="only Ready has one"):
+        _ = wl.PENDING.value

@@ -3,7 +3,7 @@ import contextlib
 import os
 
 import pytest
-from support import settle
+from support import counting_waker, settle
 
 import wakeloop as wl
 from wakeloop.net import AsyncFd
@@ -134,3 +134,30 @@ def test_stock_asyncio_is_told_that_it_needs_an_executor(pipe):
 
     with pytest.raises(RuntimeError, match="AsyncFd needs a wakeloop executor"):
         asyncio.run(main())
+
+
+def test_tasks_that_share_one_are_all_woken_and_do_not_spin(pipe):
+    async def main():
+        watcher, polls = AsyncFd(pipe[0]), []
+        waits = [
+            wl.poll_fn(lambda cx: polls.append(1) or watcher.poll_readable(cx)) for _ in range(40)
+        ]
+        tasks = [wl.spawn(wait) for wait in waits]
+        await settle()
+        assert len(polls) < 80
+        pipe[1].write(b"x")
+        await wl.join(*tasks)
+
+    wl.run(main())
+
+
+def test_the_wakers_of_waits_that_were_given_up_are_let_go(pipe):
+    async def main():
+        watcher, (waker, calls) = AsyncFd(pipe[0]), counting_waker()
+        watcher.poll_readable(wl.Context(waker))
+        del waker
+        for _ in range(20):
+            await wl.select(readable(watcher), wl.ready(None))
+        return 1 + calls["clone"] - calls["wake"] - calls["drop"]
+
+    assert wl.run(main()) == 0

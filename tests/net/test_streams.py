@@ -299,3 +299,57 @@ def test_a_dropped_stream_warns_and_closes():
 def test_a_stream_made_by_new_alone_says_so():
     with pytest.raises(RuntimeError, match="has no socket"):
         wl.run(TcpStream.__new__(TcpStream).read(1))
+
+
+def test_writes_take_turns_even_when_one_is_cancelled_or_dropped(pair):
+    near, far = pair
+
+    async def main():
+        size = len(MORE_THAN_A_BUFFER)
+        writes = [wl.spawn(near.write_all(data)) for data in (MORE_THAN_A_BUFFER, b"no", b"end")]
+        await settle()
+        writes[1].cancel()
+        start = await far.read(size)
+        writes.append(wl.spawn(near.write_all(b"!")))
+        assert start + await far.read_exact(size + 4 - len(start)) == MORE_THAN_A_BUFFER + b"end!"
+        near.write_all(MORE_THAN_A_BUFFER).poll(wl.Context(wl.Waker.noop()))
+        await wl.join(near.write_all(b"after the drop"), far.read_until(b"the drop", size))
+
+    wl.run(main())
+
+
+def test_a_write_that_is_never_awaited_is_warned_of(pair):
+    with pytest.warns(RuntimeWarning, match=r"write_all\(4 bytes\) was never awaited"):
+        pair[0].write_all(b"lost")
+
+
+def test_a_read_with_no_time_to_wait_sees_the_bytes_that_are_there(pair):
+    near, far = pair
+
+    async def main():
+        for _ in range(3):
+            await deliver(b"x", far, near)
+            assert await wl.select(near.read(9), wl.ready(None)) == (0, b"x")
+        for _ in range(3):
+            await deliver(b"y", far, near)
+            await settle()
+            async with wl.timeout(0):
+                assert await near.read(9) == b"y"
+
+    wl.run(main())
+
+
+def test_a_byte_wakes_one_of_many_readers(pair):
+    near, far = pair
+
+    async def main():
+        readers = [wl.spawn(near.read(1)) for _ in range(100)]
+        await settle()
+        with wl.trace.record() as recording:
+            for _ in readers:
+                await far.write_all(b"x")
+                await settle()
+        await wl.join(*readers)
+        return sum(event.kind == "wake" for event in recording.events)
+
+    assert 100 <= wl.run(main()) < 200

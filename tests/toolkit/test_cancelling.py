@@ -151,6 +151,7 @@ def test_a_long_chain_of_results_and_a_context_that_outlives_its_task_crash_noth
 
         async def main():
             task, kept = None, []
+            asyncio.get_running_loop().set_debug(False)
             for _ in range(200_000):
                 await (task := wl.spawn(give(task)))
             await wl.spawn(wl.poll_fn(lambda cx: wl.Ready(kept.append(cx))))

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import threading
 import weakref
@@ -56,7 +57,8 @@ def test_send_and_recv_do_nothing_until_polled_and_are_good_once():
     send, recv = sender.send("a"), receiver.recv()
     assert drain(receiver) == []
     assert (send.poll(NOBODY), recv.poll(NOBODY)) == (wl.Ready(None), wl.Ready("a"))
-    assert sender.send("b") is not send and receiver.recv() is not recv
+    with contextlib.closing(sender.send("b")) as another:
+        assert another is not send and receiver.recv() is not recv
     for future in (send, recv):
         with pytest.raises(RuntimeError, match="good for one await"):
             future.poll(NOBODY)
@@ -291,3 +293,43 @@ def test_each_end_of_a_oneshot_hears_that_the_other_has_gone(go):
     go(receivers)
     with pytest.raises(wl.ChannelClosed):
         sender.send("value")
+
+
+def test_a_channel_closes_with_its_last_sender_and_a_closed_clone_sends_nothing(run_anywhere):
+    async def main():
+        first, receiver = wl.channel[str](1)
+        second, third = first.clone(), first.clone()
+        first.try_send("first")
+        refused, kept = await started(first.send("refused")), await started(second.send("second"))
+        first.close()
+        first.close()
+        del third
+        with pytest.raises(wl.ChannelClosed):
+            await refused
+        assert [end.closed for end in (first, first.clone(), second)] == [True, True, False]
+        assert (receiver.qsize(), await receiver.recv(), await kept) == (1, "first", None)
+        second.close()
+        return [message async for message in receiver]
+
+    assert run_anywhere(main()) == ["second"]
+
+
+def test_a_send_that_is_never_awaited_is_warned_of():
+    sender, _receiver = wl.channel()
+    with pytest.warns(RuntimeWarning, match=r"send\(\) was never awaited"):
+        sender.send("lost")
+    sender.send("given up").close()
+
+
+@pytest.mark.parametrize("wrap", [lambda future: future, wl.select, wl.join])
+def test_a_second_await_of_one_future_is_refused_and_the_first_goes_on(wrap, run_anywhere):
+    async def main():
+        sender, receiver = wl.oneshot[int]()
+        first = await started(wrap(receiver))
+        for second in (receiver, wl.select(receiver)):
+            with pytest.raises(RuntimeError, match="being awaited already"):
+                await second
+        sender.send(7)
+        return await first
+
+    assert run_anywhere(main()) in (7, (7,), (0, 7))

@@ -124,3 +124,13 @@ def test_a_coroutine_runs_only_inside_its_parents_poll(run_anywhere):
         return steps.copy(), race.poll(NOBODY), steps
 
     assert run_anywhere(main()) == ([], wl.Ready((0, None)), ["resumed"])
+
+
+def test_a_fair_select_starves_nobody_and_is_repeatable():
+    async def main():
+        turns = [wl.select(*map(wl.ready, "abc"), fair=True) for _ in range(600)]
+        return "".join([(await turn)[1] for turn in turns])
+
+    first = wl.run(main(), seed=1)
+    assert all(first[start::3].count(letter) > 40 for letter in "abc" for start in range(3))
+    assert first == wl.run(main(), seed=1) != wl.run(main(), seed=2)

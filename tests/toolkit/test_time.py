@@ -191,3 +191,16 @@ def test_readers_that_share_an_interval_get_different_ticks():
 def test_a_period_must_be_above_zero(period):
     with pytest.raises(ValueError, match=r"interval\(\) needs"):
         wl.interval(period)
+
+
+def test_a_skipping_interval_gives_only_the_newest_missed_tick():
+    async def main():
+        ticks, seen = wl.interval(1, missed="skip"), []
+        for work in (3.5, 0, 2, 0):
+            seen.append((await anext(ticks), wl.now()))
+            await wl.sleep(work)
+        return seen
+
+    assert wl.run(main(), clock="virtual") == [(1, 1), (4, 4.5), (5, 5), (7, 7)]
+    with pytest.raises(ValueError, match="'burst' or 'skip', not 'delay'"):
+        wl.interval(1, missed="delay")

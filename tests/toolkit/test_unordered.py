@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+from itertools import count
 
 import pytest
 from support import Gate, settle
@@ -213,3 +214,37 @@ def test_aclose_reports_the_errors_that_nobody_read(run_anywhere, reports):
 
     run_anywhere(main())
     assert reports.pop().exc_info[1].args == ("unread",)
+
+
+def test_a_limit_takes_from_an_endless_iterable_only_as_there_is_room(run_anywhere):
+    async def main():
+        gates = []
+        unordered = wl.Unordered((gates.append(Gate()) or gates[-1] for _ in count()), limit=3)
+        reader = await started(anext(unordered))
+        assert len(gates) == 3
+        gates[1].open("one")
+        assert (await reader, len(gates)) == ("one", 4)
+        await unordered.aclose()
+        return len(gates), await collect(unordered)
+
+    assert run_anywhere(main()) == (4, [])
+
+
+def test_a_limit_holds_for_pushes_and_the_iterables_error_is_raised(run):
+    def supply():
+        yield wl.ready("supplied")
+        raise KeyError
+
+    async def main():
+        sleeper, gate = Sleeper(), Gate()
+        unordered = wl.Unordered([gate], limit=1)
+        unordered.push(sleeper.run())
+        await settle()
+        assert (gate.polls, sleeper.started, len(unordered)) == (1, False, 2)
+        await unordered.aclose()
+        unordered = wl.Unordered(supply(), limit=1)
+        assert await anext(unordered) == "supplied"
+        with pytest.raises(KeyError):
+            await anext(unordered)
+
+    run(main())

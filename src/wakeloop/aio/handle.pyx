@@ -199,7 +199,7 @@ cdef Handle queue_callback(Runtime runtime, callback, PyObject** args, Py_ssize_
     """Queue a callback, from any thread."""
     cdef Handle handle = Handle.__new__(Handle)
     handle.prepare(runtime, callback, args, count, context)
-    if not runtime.ready_queue.is_running:  # In a running loop's queue it cannot be garbage.
+    if not runtime.ready_queue.hides_handles:  # In a running loop's queue it cannot be garbage.
         gc_track(<void*>handle)
     if not runtime.ready_queue.push(handle):
         raise RuntimeError("Event loop is closed")

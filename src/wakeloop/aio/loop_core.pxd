@@ -7,7 +7,8 @@ from wakeloop.runtime.ready_queue cimport Runnable
 cdef class LoopCore(CurrentThread):
     cdef public object _task_factory
     cdef public bint _timers_are_overridden
-    cdef bint follows_forks
+    cdef public bint _follows_forks
+    cdef public bint _makes_asyncio_tasks
     cdef bint is_ticking
     cdef dict files  # What was passed to add_reader or add_writer, by (descriptor, direction).
     cdef object __weakref__

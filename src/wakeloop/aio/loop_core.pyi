@@ -1,6 +1,7 @@
 from asyncio import BaseEventLoop, Handle, SubprocessTransport
 from collections.abc import Awaitable, Callable
 from contextvars import Context
+from random import Random
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -25,6 +26,8 @@ class LoopCore:
     create_task = BaseEventLoop.create_task
     get_debug = BaseEventLoop.get_debug
     time = BaseEventLoop.time
+    _follows_forks: bool
+    _makes_asyncio_tasks: bool
     _stopping: bool
     _timers_are_overridden: bool
     @property
@@ -52,9 +55,7 @@ class LoopCore:
     def _run_turns(self, only_one_task: bool) -> bool | None: ...
     def _close_core(self) -> None: ...
     def _check_usable(self) -> None: ...
-    def _configure(
-        self, virtual_clock: bool, shuffle: Callable[[list[Any]], None] | None
-    ) -> None: ...
+    def _configure(self, virtual_clock: bool, random: Random | None) -> None: ...
     def _count_job(self, change: int) -> None: ...
     def _spawn(self, awaitable: Awaitable[_T], name: str | None) -> Task[_T]: ...
     def _tasks(self) -> list[Task[Any]]: ...

@@ -8,7 +8,8 @@ from cpython.type cimport PyType_Check, PyType_IsSubtype
 from wakeloop.aio.future cimport AsyncioFuture, attach
 from wakeloop.aio.handle cimport Handle, TimerHandle, new_handle, queue_callback, set_timer
 from wakeloop.aio.private cimport swap_current_task
-from wakeloop.aio.task cimport Task, Wakeup, spawn_on
+from wakeloop.aio.spawn cimport spawn_on
+from wakeloop.aio.task cimport Task, Wakeup
 from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport (
     METH_FASTCALL,
@@ -32,6 +33,7 @@ import logging
 import weakref
 
 every_loop = weakref.WeakSet()
+cdef object EAGER_TASK_FACTORY = getattr(asyncio, "eager_task_factory", None)  # From 3.12.
 
 
 cdef class LoopCore(CurrentThread):
@@ -39,7 +41,7 @@ cdef class LoopCore(CurrentThread):
 
     def __cinit__(self):
         self.files = {}
-        self.follows_forks = True
+        self._follows_forks = True
         every_loop.add(self)
 
     # For event_loop.py, which has already made this the running loop.
@@ -51,6 +53,7 @@ cdef class LoopCore(CurrentThread):
             if self.ready_queue.is_running:
                 raise RuntimeError("This event loop is already running")
             self.ready_queue.set_running(True)
+            self.ready_queue.hides_handles = not only_one_task  # Stopping would walk the queue.
         cdef void* outer = self.enter()
         self.is_ticking = only_one_task
         try:
@@ -102,16 +105,16 @@ cdef class LoopCore(CurrentThread):
 
     def _follow_fork(self):
         """In a forked child, make it this process's own if that can be done, and say so."""
-        if not self.follows_forks or self.closed or self.ready_queue.is_running:
-            self.follows_forks = False
+        if not self._follows_forks or self.closed or self.ready_queue.is_running:
+            self._follows_forks = False
             return False
         self.follow_fork()
         return True
 
-    def _configure(self, bint virtual_clock, shuffle):
+    def _configure(self, bint virtual_clock, random):
         self.timers.clock.is_virtual = virtual_clock
-        self.shuffle = shuffle
-        self.follows_forks = False  # An `Executor` has tasks and threads of the parent's.
+        if random is not None:
+            self.shuffle, self.random_state = random.shuffle, hash(random.getstate()[1]) % 2**64
 
     def _count_job(self, int change):
         """The virtual clock stands still while a job is out on a thread."""
@@ -133,7 +136,9 @@ cdef class LoopCore(CurrentThread):
     def _tasks(self):
         """Every task that is not done, the workers' too."""
         workers = self.spawn_runtime()
-        return tasks_of(self) + ([] if workers is self else workers.tasks())
+        # Theirs first: one may start a task here, and then end.
+        theirs = [] if workers is self else workers.tasks()
+        return tasks_of(self) + theirs
 
     @property
     def _debug(self):
@@ -167,14 +172,17 @@ cdef class LoopCore(CurrentThread):
         return at(self, when, callback, PySequence_Fast_ITEMS(args), len(args), context)
 
     def create_future(self):
+        if self._makes_asyncio_tasks:
+            return asyncio.Future(loop=self)
         cdef AsyncioFuture future = AsyncioFuture.__new__(AsyncioFuture)
         attach(future, self)
         return future
 
     def create_task(self, coro, **options):
-        if self._task_factory is not None:
+        if not makes_own_tasks(self):
             # What a factory is passed differs with each Python, so leave that to asyncio.
             return asyncio.BaseEventLoop.create_task(self, coro, **options)
+        options.setdefault("eager_start", self._task_factory is not None)
         return self._create_own_task(coro, **options)
 
     def _create_own_task(self, coro, *, name=None, context=None, eager_start=False):
@@ -266,6 +274,12 @@ cdef object at(LoopCore loop, when, callback, PyObject** args, Py_ssize_t count,
     return timer
 
 
+cdef inline bint makes_own_tasks(LoopCore loop) except -1:
+    """Our tasks can start eagerly too, so asyncio's factory for that need not be called."""
+    factory = loop._task_factory
+    return not loop._makes_asyncio_tasks and (factory is None or factory is EAGER_TASK_FACTORY)
+
+
 cdef Task new_task(LoopCore loop, coroutine, name, context, bint eager):
     loop.check_usable()
     if loop.debug:
@@ -349,10 +363,11 @@ cdef object call_at(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* 
 
 
 cdef object create_task(LoopCore loop, PyObject** args, Py_ssize_t count, PyObject* keywords):
-    if count != 1 or loop._task_factory is not None:
+    if count != 1 or not makes_own_tasks(loop):
         return call_def("create_task", loop, args, count, keywords)
     cdef Py_ssize_t index
-    name = context = eager = None
+    cdef object eager
+    name, context, eager = None, None, loop._task_factory is not None
     for index, keyword in enumerate(<tuple>keywords if keywords else ()):
         if <str>keyword == "name":
             name = <object>args[1 + index]

@@ -58,7 +58,8 @@ AsyncioLoop = find_class(
     """
     _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook _check_callback
     _check_closed _check_default_executor _check_running _close_self_pipe _closed _csock
-    _current_handle _debug _default_executor _ensure_fd_no_transport _make_datagram_transport
+    _current_handle _debug _default_executor _ensure_fd_no_transport _executor_shutdown_called
+    _make_datagram_transport
     _make_read_pipe_transport _make_self_pipe _make_socket_transport _make_ssl_transport
     _make_subprocess_transport _make_write_pipe_transport _remove_reader _remove_writer _run_once
     _sendfile_native _signal_handlers _start_serving _stopping _task_factory _transports
@@ -120,6 +121,8 @@ task_repr = find("asyncio.base_tasks:_task_repr")
 task_get_stack = find("asyncio.base_tasks:_task_get_stack")
 task_print_stack = find("asyncio.base_tasks:_task_print_stack")
 hide_task = find("asyncio:_unregister_task")
+convert_error = find("asyncio.futures:_convert_future_exc")
+before_threads_are_joined = find("threading:_register_atexit")
 loop_of = find("asyncio.futures:_get_loop")
 
 cdef object extract_stack = find("asyncio.format_helpers:extract_stack")

@@ -24,6 +24,3 @@ cdef class Task(RawTask):
 @cython.final
 cdef class Wakeup:
     cdef Task task
-
-
-cdef Task spawn_on(Runtime runtime, object awaitable, object name, str caller)

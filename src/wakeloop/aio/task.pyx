@@ -9,9 +9,9 @@ from libc.stdint cimport uint64_t
 from wakeloop.aio.future cimport AsyncioFuture, attach, iterator_for, runtime_of
 from wakeloop.aio.handle cimport call_soon
 from wakeloop.aio.private cimport list_task, swap_current_task, unlist_task
-from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport Awaiter, awaiter_for
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, fork_count, this_thread
+from wakeloop.core.waker cimport Waker
 from wakeloop.ffi.capi cimport (
     FREE_THREADED,
     PyContext_CheckExact,
@@ -36,7 +36,14 @@ from wakeloop.ffi.csrc cimport (
     wl_queue_task_is_next,
 )
 from wakeloop.ffi.lazy_context cimport capture_context, context_in
-from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, JoinFuture, cancellation
+from wakeloop.runtime.completion cimport (
+    CANCELLED,
+    UNFINISHED,
+    Completion,
+    JoinFuture,
+    JoinWaker,
+    cancellation,
+)
 from wakeloop.runtime.raw_task cimport (
     BAD_YIELD,
     BEGUN,
@@ -52,14 +59,14 @@ from wakeloop.runtime.raw_task cimport (
     set_awaited,
     task_entry_kind,
 )
-from wakeloop.runtime.runtime cimport Runtime, current_runtime, require_runtime
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
 
 import asyncio
 import inspect
 
 from wakeloop.aio.attributes import TaskAttributes
 from wakeloop.aio.private import loop_of
-from wakeloop.core.errors import closed_executor, discard, needs_the_loop
+from wakeloop.core.errors import needs_the_loop
 
 
 cdef extern from "capi.h":
@@ -303,11 +310,19 @@ cdef class Task(RawTask, TaskAttributes):
             if self.cancel_requests > 0:
                 self.cancel_requests -= 1
                 self.unraised = max(self.unraised - 1, 0)
-                if self.cancel_state == DEFERRED and not self.unraised:
+                if not self.unraised and (self.cancel_state == DEFERRED or self.runtime.on_worker):
                     self.cancel_state = NOT_CANCELLED
                 if not self.cancel_requests and PY_VERSION_HEX >= 0x030D0000:
                     self.cancel_state = NOT_CANCELLED
             return self.cancel_requests
+
+    def wake_when_done(self, Waker waker not None):
+        """Wake `waker` as soon as this task is done, on the thread that ends it, or else now."""
+        self.check_bound()
+        cdef JoinWaker join_waker = JoinWaker.__new__(JoinWaker)
+        join_waker.waker = waker
+        if not self.add_waiter(join_waker, None):
+            waker.wake_by_ref()
 
     # The rest of asyncio.Task, with `TaskAttributes`.
 
@@ -455,36 +470,3 @@ cdef int have_its_loop_cancel(Task task, message) except -1:
         if task.state == UNFINISHED:
             raise
     return 0
-
-
-cdef Task spawn_on(Runtime runtime, awaitable, name, str caller):
-    if runtime.closed or runtime.forks != fork_count():
-        discard(awaitable)
-        if not runtime.closed:
-            runtime.check_usable()
-        raise closed_executor(caller)
-    cdef Task task = Task.__new__(Task)
-    task.start(runtime, as_coroutine(awaitable, caller), name, None, False)
-    return task
-
-
-cdef Runtime runtime_for_spawn(awaitable, str caller):
-    if not this_thread().runtime:
-        discard(awaitable)
-    return require_runtime(caller)
-
-
-def spawn(awaitable, name=None):
-    """Start a task that runs `awaitable`, on a worker if the executor has any.
-
-    The executor owns the task: it runs on if its handle is dropped, and a failure that nobody
-    awaited is reported.
-    """
-    cdef Runtime runtime = runtime_for_spawn(awaitable, "spawn()")
-    return spawn_on(runtime.spawn_runtime(), awaitable, name, "spawn")
-
-
-def spawn_local(awaitable, name=None):
-    """Start a task on the thread that runs the asyncio loop, where asyncio libraries work."""
-    cdef Runtime runtime = runtime_for_spawn(awaitable, "spawn_local()")
-    return spawn_on(runtime.get_loop(), awaitable, name, "spawn_local")

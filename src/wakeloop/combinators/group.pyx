@@ -10,7 +10,7 @@ from cpython.object cimport PyObject
 
 from wakeloop.aio.foreign cimport report
 from wakeloop.combinators.subtask cimport as_child
-from wakeloop.core.future cimport BuiltinFuture, Future, close_after, try_poll
+from wakeloop.core.future cimport BuiltinFuture, Future, already_awaited, close_after, try_poll
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, this_thread
 from wakeloop.core.waker cimport Context
@@ -97,9 +97,13 @@ cdef class Group(BuiltinFuture):
         cdef Child* child = &self.children[index]
         cdef Future future = <Future>self.futures[index]
         if not child.cell:
+            if future.is_awaited:
+                remove_child(self, index)
+                return raised(already_awaited(future))
             child.cell = wl_wake_set_add(self.woken, NULL, <void*>index)
             if not child.cell:
                 raise MemoryError
+            future.is_awaited = True
         cdef wl_waker waker = wl_waker(child.cell, task_vtable())
         # Each child has a full budget, so that a greedy one cannot hide the next, and the parent
         # pays for what it spends. A committed one has none, and so stops at its next `await`.
@@ -184,19 +188,24 @@ cdef int start(Group group) except -1:
 
 
 cdef int remove_child(Group group, Py_ssize_t index) except -1:
-    if group.children[index].cell:
-        wl_cell_finish(group.children[index].cell, NULL)
-    group.children[index] = Child(NULL, False)
+    release_cell(group, index)
     group.futures[index] = None
     group.unfinished -= 1
     return 0
 
 
+cdef void release_cell(Group group, Py_ssize_t index) noexcept:
+    if group.children[index].cell:
+        wl_cell_finish(group.children[index].cell, NULL)
+        if group.futures:  # The collector may have cleared it.
+            (<Future>group.futures[index]).is_awaited = False
+    group.children[index] = Child(NULL, False)
+
+
 cdef void release_cells(Group group) noexcept:
     cdef Py_ssize_t index
     for index in range(group.size if group.children else 0):
-        if group.children[index].cell:
-            wl_cell_finish(group.children[index].cell, NULL)
+        release_cell(group, index)
     PyMem_Free(group.children)
     woken, group.woken, group.children = group.woken, NULL, NULL
     if woken:

@@ -4,6 +4,7 @@ A child runs only inside its parent's poll, so no two can finish at once.
 """
 
 cimport cython
+from libc.math cimport INFINITY
 
 from wakeloop.aio.foreign cimport report
 from wakeloop.combinators.group cimport Group, Raised, is_cancellation, raised
@@ -11,12 +12,13 @@ from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport RawPending
 from wakeloop.ffi.csrc cimport wl_wake_set_collect, wl_waker
-from wakeloop.runtime.runtime cimport require_runtime
+from wakeloop.runtime.runtime cimport random_below, require_runtime
 from wakeloop.runtime.sleep cimport sleep_for, to_seconds
 
 import reprlib
 
 from wakeloop.core.errors import cancelled_error, discard
+from wakeloop.scopes.timeout import TimeoutScope
 
 
 @cython.final
@@ -24,6 +26,7 @@ from wakeloop.core.errors import cancelled_error, discard
 @cython.trashcan(True)
 cdef class Select(Group):
     cdef object winner  # Its `(index, value)` or a `Raised`, while the losers wind down.
+    cdef Py_ssize_t first  # The child that each poll begins with.
     cdef Py_ssize_t leader  # While there is no winner and this is committed: the child that is.
 
     cdef object poll_children(self, const wl_waker* waker):
@@ -58,7 +61,7 @@ cdef class Select(Group):
         if self.committed and (self.enter(self.leader) or self.committed):
             return self.winner is not None
         for index in range(self.size):
-            if self.enter(index) or self.committed:
+            if self.enter((self.first + index) % self.size) or self.committed:
                 break
         return self.winner is not None
 
@@ -107,11 +110,11 @@ cdef bint any_is_committed(list futures) except -1:
     return any(future is not None and (<Future>future).committed for future in futures)
 
 
-def select(*awaitables):
+def select(*awaitables, bint fair=False):
     """A future for `(index, value)` of the first to finish, or for its error.
 
-    Of those that are ready, the earliest argument wins. The losers are closed or cancelled before
-    they can run again, and are waited for. A task that was passed in runs on.
+    Of those that are ready, the earliest argument wins, or with `fair` a random one. The losers are
+    closed or cancelled before they run again, and are waited for. A task passed in runs on.
 
     Cancelling it makes losers of them all. If one has won already, its value still arrives, and
     the task is cancelled at its next `await`.
@@ -123,6 +126,7 @@ def select(*awaitables):
     cdef Select future = Select.__new__(Select)
     future.futures = check_awaitables(awaitables, "select")
     future.size = future.unfinished = len(future.futures)
+    future.first = random_below(future.size) if fair else 0
     return future
 
 
@@ -169,18 +173,20 @@ cdef class Timeout(Group):
         return f"timeout({self.seconds:g})"
 
 
-def timeout(seconds, awaitable):
+def timeout(seconds, awaitable=...):
     """A future for the result of `awaitable`, if it comes within `seconds` of the first poll.
 
     Otherwise it is cancelled and waited for, and TimeoutError is raised. If it gives a result even
     so, that is returned, and so no message is lost.
 
-    Cancelling this cancels `awaitable` in the same way. If a result comes even so, it arrives, and
-    the task is cancelled at its next `await`.
+    Cancelling this cancels `awaitable` in the same way. With no awaitable, it is a scope for
+    `async with`. None is no limit.
     """
+    if awaitable is ...:
+        return TimeoutScope(None if seconds is None else to_seconds(seconds, "timeout"))
     cdef Timeout future = Timeout.__new__(Timeout)
     try:
-        future.seconds = to_seconds(seconds, "timeout")
+        future.seconds = INFINITY if seconds is None else to_seconds(seconds, "timeout")
     except (TypeError, ValueError):
         discard(seconds)  # The arguments may be in the order of asyncio.wait_for().
         discard(awaitable)

@@ -3,7 +3,8 @@
 cimport cython
 
 from wakeloop.aio.foreign cimport ForeignRuntime, report, runtime_here
-from wakeloop.aio.task cimport Task, spawn_on
+from wakeloop.aio.spawn cimport spawn_on
+from wakeloop.aio.task cimport Task
 from wakeloop.core.asyncio_bridge cimport DoneWaker
 from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport Awaiter, BuiltinFuture, Future

@@ -2,10 +2,11 @@
 
 import functools
 import itertools
+import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Generic, Self, TypeVar
 
 from wakeloop.aio.foreign import report
@@ -14,7 +15,7 @@ from wakeloop.combinators.subtask import as_child
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.basics import poll_fn
 from wakeloop.core.coroutine import check_awaitables
-from wakeloop.core.errors import CancelledError, cancelled_error, discard
+from wakeloop.core.errors import CancelledError, cancelled_error, check_at_least_one, discard
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import AtomicWaker, Context, Waker
@@ -27,7 +28,8 @@ class Unordered(Generic[T]):
     """Gives each result to `async for` as it finishes, and ends when none is left.
 
     The first read or push starts the children. Each is a task, which runs whether or not anyone is
-    reading. A child's error is raised in place of its result, and the others go on.
+    reading. A child's error is raised in place of its result, and the others go on. With a `limit`,
+    no more than that many are running or unread at a time.
 
     Cancelling the task that waits on it cancels the unfinished children, and waits for them.
     Results that were ready stay. An `anext()` that loses a `select` or a `timeout` cancels nothing.
@@ -36,7 +38,11 @@ class Unordered(Generic[T]):
 
     _was_read = False
 
-    def __init__(self, awaitables: Iterable[Awaitable[T]] = ()) -> None:
+    def __init__(
+        self, awaitables: Iterable[Awaitable[T]] = (), *, limit: int | None = None
+    ) -> None:
+        self._limit = sys.maxsize if limit is None else check_at_least_one(limit, "a limit")
+        self._supply: Iterator[Awaitable[T]] = iter(())  # What is taken only as there is room.
         self._lock = threading.RLock()
         self._unstarted: deque[Awaitable[T]] = deque()
         self._children: dict[int, tuple[Future[T], Context]] = {}
@@ -51,7 +57,10 @@ class Unordered(Generic[T]):
             raise TypeError(
                 f"Unordered() needs an iterable of awaitables, not {awaitables!r}: put it in a list"
             )
-        self._unstarted.extend(check_awaitables(awaitables, "Unordered"))
+        if limit is None or isinstance(awaitables, (list, tuple, set)):
+            self._unstarted.extend(check_awaitables(awaitables, "Unordered"))
+        else:
+            self._supply = iter(awaitables)
 
     def push(self, awaitable: Awaitable[T]) -> None:
         """Add one and start it, from any thread."""
@@ -110,7 +119,7 @@ class Unordered(Generic[T]):
             spawn = require_executor("Unordered()")._spawn
             self._call_at_home = lambda call: spawn(poll_fn(lambda _: Ready(call())), None)
         with self._lock:
-            while self._unstarted:
+            while len(self._children) + len(self._outcomes) < self._limit and self._has_more():
                 child, number = (
                     as_child(self._unstarted.popleft(), True, False),
                     next(self._numbers),
@@ -118,6 +127,14 @@ class Unordered(Generic[T]):
                 wake = functools.partial(mark_woken, self._woken, number, self._changed)
                 self._children[number] = child, Context(Waker.from_fn(wake))
                 self._poll_child(number)
+
+    def _has_more(self) -> bool:
+        if not self._unstarted:
+            try:
+                self._unstarted += check_awaitables(itertools.islice(self._supply, 1), "Unordered")
+            except Exception as error:
+                self._outcomes.append(error)
+        return bool(self._unstarted)
 
     def _poll_child(self, number: int) -> None:
         child, cx = self._children[number]
@@ -139,6 +156,7 @@ class Unordered(Generic[T]):
                     self._poll_child(number)
 
     def _close_unstarted(self) -> None:
+        self._supply = iter(())
         while self._unstarted:
             close_child(as_child(self._unstarted.popleft(), False, False))
 
@@ -185,6 +203,7 @@ class Next(Borrowed[T]):
             if source._children and not source._outcomes:
                 return PENDING
             outcomes = [source._outcomes.popleft()] if source._outcomes else []
+            source._start()
         self.close()
         del source  # An error's traceback holds this frame, and must not keep the children running.
         if not outcomes:

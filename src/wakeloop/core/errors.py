@@ -1,6 +1,8 @@
 """The model's errors, and what can be awaited. Cancellation is asyncio's exception."""
 
 import inspect
+import operator
+import sys
 from asyncio import CancelledError as CancelledError
 from asyncio import InvalidStateError as InvalidStateError
 from collections.abc import Awaitable
@@ -41,6 +43,15 @@ def require_awaitable(candidate: object, caller: str) -> None:
     else:
         hint = "pass what an `async def` function returns"
     raise TypeError(f"{caller}() needs a coroutine or a Future, not {candidate!r}: {hint}")
+
+
+def check_at_least_one(count: int, what: str) -> int:
+    """A capacity or a limit, as an `int` that C can hold."""
+    if not hasattr(count, "__index__"):
+        raise TypeError(f"{what} is a whole number, not {count!r}")
+    if operator.index(count) < 1:
+        raise ValueError(f"{what} must be at least 1, not {count}")
+    return min(operator.index(count), sys.maxsize)
 
 
 def needs_the_loop(who: str, future: object) -> RuntimeError:

@@ -10,6 +10,7 @@ from wakeloop.ffi.csrc cimport wl_waker
 cdef class Future:
     # It has a value that nothing else holds, and must be polled until it gives that up.
     cdef bint committed
+    cdef bint is_awaited  # Two who polled it would each drop the other's waker, and so spin.
 
     # `waker` is borrowed for the call. `cx` is the Context that holds it, or None if there is none.
     cdef object raw_poll(self, const wl_waker* waker, Context cx)
@@ -57,6 +58,8 @@ cdef class Awaiter:
 
 cdef PyObject* try_poll(Future future, const wl_waker* waker, Context cx) noexcept
 cdef object close_after(Future future, object error)
+cdef object already_awaited(Future future)
+cdef int warn_never_awaited(Future future) except -1
 cdef Awaiter awaiter_for(Future future)
 cdef PySendResult resume_coroutine(coroutine, awaited, error, PyObject** out) noexcept
 cdef int install_throw(object cls) except -1

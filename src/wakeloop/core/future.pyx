@@ -194,6 +194,18 @@ cdef int refuse_poll(BuiltinFuture future) except -1:
     raise RuntimeError(f"{future!r} was polled during its own poll: await it in one place")
 
 
+cdef object already_awaited(Future future):
+    return RuntimeError(
+        f"{future!r} is being awaited already: to share its result, spawn() it and await its task"
+    )
+
+
+cdef int warn_never_awaited(Future future) except -1:
+    """For a future that is dropped unpolled, though its caller surely wanted its effect."""
+    warnings.warn(f"{future!r} was never awaited, and so did nothing", RuntimeWarning, 1, future)
+    return 0
+
+
 # Entering a `try` with an `except` costs as much as a whole poll. Called through these types, a
 # function returns NULL when it raises.
 ctypedef PyObject* (*PollOrNull)(Future, const wl_waker*, Context) noexcept
@@ -245,7 +257,7 @@ cdef class Awaiter:
         if outcome is RawPending:
             return False
         with cython.critical_section(self):
-            self.outcome, self.stage = outcome, READY
+            self.outcome, self.stage, self.future.is_awaited = outcome, READY, False
         return True
 
     cdef bint begin_cancel(self, message) except -1:
@@ -264,7 +276,7 @@ cdef class Awaiter:
         with cython.critical_section(self):
             if self.stage != FRESH and self.stage != WAITING:
                 return 0
-            self.outcome, self.stage = error, FAILED
+            self.outcome, self.stage, self.future.is_awaited = error, FAILED, False
         error = close_after(self.future, error)
         with cython.critical_section(self):
             self.outcome = error
@@ -274,6 +286,9 @@ cdef class Awaiter:
         cdef ThreadState* thread = this_thread()
         cdef PyObject* answer
         if self.stage == FRESH:
+            if self.future.is_awaited:
+                self.stage = SPENT
+                raise already_awaited(self.future)
             self.stage = WAITING
             if thread.budget.left > 0 and not thread.budget.no_shortcuts:
                 answer = (<PollNowOrNull>poll_now)(self.future)
@@ -283,6 +298,7 @@ cdef class Awaiter:
                     self.fail(outcome)
                 elif outcome is not RawPending:
                     self.outcome, self.stage = outcome, READY
+            self.future.is_awaited = self.stage == WAITING
         elif self.stage == WAITING:
             self.poll_for_asyncio_task()
         elif self.stage == SPENT:
@@ -328,6 +344,10 @@ cdef class Awaiter:
             self.fail(lost_wake(future.culprit()))
         return 0
 
+    def __dealloc__(self):
+        if self.stage == WAITING and self.future is not None:
+            self.future.is_awaited = False
+
     def __repr__(self):
         future = self.future  # Held, since the await may end during its repr.
         return f"<await of {future!r}>"
@@ -365,6 +385,7 @@ cdef class Awaiter:
             self.stage = SPENT
             self.outcome = None
         if unfinished:
+            self.future.is_awaited = False
             close_nested(self.future)
 
     # What asyncio's own tasks need of the future that they wait on.

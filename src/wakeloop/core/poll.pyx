@@ -14,6 +14,10 @@ class Pending(enum.Enum):
 
     PENDING = enum.auto()
 
+    @property
+    def value(self):
+        raise AttributeError("PENDING has no value: only Ready has one")
+
     def __repr__(self):
         return "PENDING"
 

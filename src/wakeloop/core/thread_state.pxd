@@ -11,7 +11,11 @@ cdef enum Activity:
 cdef extern from *:
     """
     typedef struct { int left, enforced, no_shortcuts; } wl_budget;
-    typedef struct { void *runtime, *due_awaiter; wl_budget budget; int activity, fd; } wl_thread;
+    typedef struct {
+        void *runtime, *task, *due_awaiter;
+        wl_budget budget;
+        int activity, fd;
+    } wl_thread;
     """
     # How many more ready futures the code on this thread may await before it lets others run.
     ctypedef struct Budget "wl_budget":
@@ -21,6 +25,7 @@ cdef extern from *:
 
     ctypedef struct ThreadState "wl_thread":
         void* runtime  # The Runtime that this thread is running, if any.
+        void* task  # The RawTask that it is stepping, if any.
         void* due_awaiter  # The Awaiter that it is about to resume. See future.pyx.
         Budget budget
         int activity  # An Activity, by which a tracer tells who made a wake.

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import contextvars
-import random
 import threading
 from collections.abc import Awaitable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from wakeloop.aio.private import hide_task
 from wakeloop.aio.task import Task
@@ -18,13 +17,12 @@ from wakeloop.core.errors import (
     require_awaitable,
     wait_for,
 )
-from wakeloop.event_loop import EventLoop
+from wakeloop.event_loop import Clock, EventLoop
 from wakeloop.executor.shutdown import Shutdown
 from wakeloop.executor.worker_threads import MOST_WORKERS, Workers
 from wakeloop.runtime.runtime import executor_is_running, require_executor
 
 T = TypeVar("T")
-Clock = Literal["real", "virtual"]
 
 
 class Executor:
@@ -40,10 +38,9 @@ class Executor:
     _workers: Workers | None = None
 
     def __init__(self, workers: int = 0, clock: Clock = "real", seed: int | None = None) -> None:
-        _check_options(workers, clock, seed)
-        shuffle = None if seed is None else random.Random(seed).shuffle
-        self._loop = loop = EventLoop()
-        loop._configure(clock == "virtual", shuffle)
+        _check_workers(workers, clock == "virtual" or seed is not None)
+        self._loop = loop = EventLoop(clock=clock, seed=seed)
+        loop._follows_forks = False  # Its tasks and threads would be the parent's.
         self._runner = asyncio.Runner(loop_factory=lambda: loop)
         self._runner.get_loop()
         self._run_lock = threading.RLock()
@@ -86,10 +83,9 @@ class Executor:
 
     def close(self) -> None:
         """Cancel the tasks that are left and wait for them. Then end every thread."""
-        if self._loop.is_closed():
-            return None
-        if self._loop._is_inherited:  # A forked child must not run its parent's tasks.
-            return self._release()
+        # A Ctrl-C may have cut an earlier call short. A forked child has its parent's tasks.
+        if self._loop.is_closed() or self._loop._is_inherited:
+            return self._release(wait=False)
         if threading.current_thread() in self._loop._pool_threads:
             raise RuntimeError(
                 "close() was called in one of this executor's blocking calls, which it would wait "
@@ -103,8 +99,10 @@ class Executor:
                 return None
             try:
                 self._run_to_its_end(self._start_hidden(self._shutdown.end_everything()))
-            finally:
-                self._release()
+            except BaseException as error:
+                self._release(wait=not isinstance(error, KeyboardInterrupt))
+                raise
+            self._release(wait=True)
 
     def __del__(self) -> None:
         # Once their threads have let go, the rest is collected like an unclosed asyncio loop.
@@ -157,6 +155,7 @@ class Executor:
         """A task of the executor's own. One that acts on `all_tasks()` must not find it there."""
         task = Task(work, loop=self._loop, name="Executor")
         hide_task(task)
+        task._log_destroy_pending = False  # type: ignore[attr-defined]
         return task
 
     def _run_to_its_end(self, task: asyncio.Task[None]) -> None:
@@ -170,24 +169,20 @@ class Executor:
         if request:
             raise request
 
-    def _release(self) -> None:
+    def _release(self, wait: bool) -> None:
         try:
             if self._workers:
-                self._workers.close()
+                self._workers.close(wait)
         finally:
             self._loop.close()
 
 
-def _check_options(workers: int, clock: Clock, seed: int | None) -> None:
+def _check_workers(workers: int, is_repeatable: bool) -> None:
     if not isinstance(workers, int):
         raise TypeError(f"workers must be a whole number of threads, not {workers!r}")
     if not 0 <= workers <= MOST_WORKERS:
         raise ValueError(f"workers must be from 0 (none) to {MOST_WORKERS}, not {workers}")
-    if clock not in ("real", "virtual"):
-        raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
-    if seed is not None and not isinstance(seed, int):
-        raise TypeError(f"seed must be a whole number or None, not {seed!r}")
-    if workers and (clock == "virtual" or seed is not None):
+    if workers and is_repeatable:
         raise ValueError("a virtual clock or a seed needs workers=0: threads are not repeatable")
 
 
@@ -200,7 +195,12 @@ def _check_thread_is_free(caller: str) -> None:
 
 
 def run(
-    awaitable: Awaitable[T], *, workers: int = 0, clock: Clock = "real", seed: int | None = None
+    awaitable: Awaitable[T],
+    *,
+    workers: int = 0,
+    clock: Clock = "real",
+    seed: int | None = None,
+    debug: bool | None = None,
 ) -> T:
     """Run `awaitable` on a new `Executor` and return its result. Tasks left over are cancelled."""
     require_awaitable(awaitable, "run")
@@ -211,4 +211,6 @@ def run(
         discard(awaitable)
         raise
     with executor:
+        if debug is not None:
+            executor._loop.set_debug(debug)
         return executor.block_on(awaitable)

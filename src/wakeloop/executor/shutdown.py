@@ -44,10 +44,9 @@ class Shutdown:
         await self.end_tasks_and_generators()
 
     async def end_tasks(self) -> None:
-        rounds = 0
-        while rounds < MOST_CANCEL_ROUNDS and (tasks := self.tasks()):
-            # A worker can be slow to unlist a task that is done.
-            rounds += not all(task.done() for task in tasks)
+        for _ in range(MOST_CANCEL_ROUNDS):
+            if not (tasks := self.tasks()):
+                return
             # Look afresh: the workers' lists are read in turn, and may show a child but no parent.
             latest = self.tasks() if self.workers else tasks
             closers = [task for task in latest if closes_a_generator(task)]

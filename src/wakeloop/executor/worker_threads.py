@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from wakeloop.aio.asyncgens import Closing, start_cleanup
-from wakeloop.aio.task import spawn
+from wakeloop.aio.spawn import spawn
 from wakeloop.core.basics import yield_now
 from wakeloop.event_loop import EventLoop
 from wakeloop.runtime.multi_thread import MultiThread, share_between_threads
@@ -27,7 +27,7 @@ class Workers:
     def __init__(self, loop: EventLoop, count: int) -> None:
         self.loop = loop
         self.pool = MultiThread(loop, count)
-        self.closing = False
+        self.closing = self.stopped = False
         self.generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
         self.has_generators = False
         self.cleanup_lock = threading.RLock()
@@ -39,10 +39,10 @@ class Workers:
                 thread = threading.Thread(
                     target=self.work, args=[index], name=f"wakeloop-worker-{index}", daemon=True
                 )
-                thread.start()
                 self.threads.append(thread)
+                thread.start()
         except BaseException:
-            self.close()
+            self.close(wait=True)
             raise
 
     def work(self, index: int) -> None:
@@ -54,10 +54,11 @@ class Workers:
                 if not self.closing:
                     self.loop.call_soon_threadsafe(self.end_program, request)
             except Exception as error:
-                if not self.loop.is_closed():
-                    self.loop._check_usable()  # In a forked child there is no going on.
-                    report = {"message": "Exception in a worker", "exception": error}
-                    self.loop.call_exception_handler(report)
+                if self.stopped or self.loop.is_closed():
+                    return None
+                self.loop._check_usable()  # In a forked child there is no going on.
+                report = {"message": "Exception in a worker", "exception": error}
+                self.loop.call_exception_handler(report)
 
     def end_program(self, request: BaseException) -> None:
         """A task's `sys.exit()` leaves `block_on`, as it would with no workers."""
@@ -91,10 +92,14 @@ class Workers:
 
         await asyncio.wait([self.loop._spawn(answer(), "Executor") for _ in self.threads])
 
-    def close(self) -> None:
-        self.closing = True
-        self.barrier.abort()
-        self.pool.stop()
-        for thread in self.threads:
-            thread.join()
-        self.pool.close()
+    def close(self, wait: bool) -> None:
+        """If this does not wait, or is interrupted, the last worker to end closes the pool."""
+        self.closing = self.stopped = True
+        try:
+            self.pool.stop()
+            self.barrier.abort()
+            for thread in self.threads if wait else ():
+                if thread.is_alive():
+                    thread.join()
+        finally:
+            self.pool.close()

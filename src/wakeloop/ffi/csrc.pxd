@@ -46,7 +46,7 @@ cdef extern from "entry.h" nogil:
 
 cdef extern from "scheduler.h" nogil:
     ctypedef struct wl_scheduler:
-        pass
+        void* schedule
 
     void wl_scheduler_release(wl_scheduler* scheduler)
     size_t wl_scheduler_refs(wl_scheduler* scheduler)
@@ -71,6 +71,7 @@ cdef extern from "task_cell.h" nogil:
 
     ctypedef struct wl_cell:
         wl_entry entry
+        wl_scheduler* scheduler
 
     ctypedef void (*wl_cell_observer)(wl_cell* cell, wl_slot slot) noexcept nogil
 

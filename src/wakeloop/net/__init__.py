@@ -2,7 +2,16 @@
 
 from wakeloop.net.async_fd import AsyncFd
 from wakeloop.net.tcp import TcpListener, TcpStream
+from wakeloop.net.tls import TlsStream
 from wakeloop.net.udp import UdpSocket
 from wakeloop.net.unix import UnixListener, UnixStream
 
-__all__ = ["AsyncFd", "TcpListener", "TcpStream", "UdpSocket", "UnixListener", "UnixStream"]
+__all__ = [
+    "AsyncFd",
+    "TcpListener",
+    "TcpStream",
+    "TlsStream",
+    "UdpSocket",
+    "UnixListener",
+    "UnixStream",
+]

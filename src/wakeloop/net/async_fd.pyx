@@ -5,21 +5,63 @@ from libc.errno cimport EBADF
 from libc.limits cimport INT_MAX
 
 from wakeloop.core.poll cimport RawPending, to_poll
-from wakeloop.core.waker cimport Context, Waker
+from wakeloop.core.waker cimport Context, Waker, is_hand_made
+from wakeloop.ffi.csrc cimport wl_monotonic
 from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration, Waiter, identity_of
 from wakeloop.runtime.runtime cimport require_runtime
 
 
-@cython.final
-cdef class Side:
-    """One direction of an AsyncFd."""
+# Nobody says when a wait is given up. So when there are many wakers, all are woken and dropped, and
+# those that matter come back.
+cdef Py_ssize_t MANY_WAKERS = 16
+cdef double SECONDS_BETWEEN_SWEEPS = 1
 
-    cdef Waiter waiter
-    cdef Waker waker  # None unless it is waiting.
+
+@cython.final
+@cython.internal
+cdef class Side:
+    """One direction of an AsyncFd. Its dictionaries map a waker's key to (waker, waiter)."""
+
+    cdef dict waiting
+    cdef dict woken  # Those that have not been polled since the last event.
+    cdef Registration registration
     cdef unsigned long times_ready
+    cdef double next_sweep
 
     def __cinit__(self):
-        self.waiter = Waiter.__new__(Waiter)
+        self.waiting, self.woken = {}, {}
+
+    cdef object poll(self, Registration registration, Direction direction, Waker waker):
+        key = (<size_t>waker.raw.data, <size_t>waker.raw.vtable)
+        if is_hand_made(&waker.raw):
+            key = (id(waker.data), id(waker.vtable))
+        cdef unsigned long times_ready = registration.times_ready[<int>direction]
+        cdef bint is_new_event = self.waiting and times_ready != self.times_ready
+        self.times_ready = times_ready
+        if registration is not self.registration:
+            self.registration = registration
+            self.sweep()
+        elif is_new_event:
+            self.waiting, self.woken = {}, self.waiting
+            self.woken.pop(key, None)
+            return None
+        if self.woken.pop(key, None):
+            return None
+        if key not in self.waiting:
+            if len(self.waiting) >= MANY_WAKERS and wl_monotonic() >= self.next_sweep:
+                self.next_sweep = wl_monotonic() + SECONDS_BETWEEN_SWEEPS
+                self.sweep()
+            waiter = Waiter()
+            (<Waiter>waiter).wait(registration, direction, &waker.raw)
+            self.waiting[key] = waker, waiter
+        return RawPending
+
+    cdef int sweep(self) except -1:
+        swept, self.waiting, self.woken = self.waiting, {}, {}
+        for waker, waiter in swept.values():
+            (<Waiter>waiter).cancel()
+            waker.wake_by_ref()
+        return 0
 
 
 @cython.final
@@ -27,7 +69,7 @@ cdef class AsyncFd:
     """Tells a future when a descriptor is ready. It never closes the descriptor.
 
     `file` is a descriptor or has `fileno()`. Try the non-blocking call first, and poll this when
-    that would block. Each direction keeps only the newest waker, so give each task its own.
+    that would block. Any number of tasks may share one.
     """
 
     cdef object file
@@ -57,40 +99,23 @@ cdef class AsyncFd:
 
     cdef object poll(self, Side side, Direction direction, Waker waker):
         reactor = require_runtime("AsyncFd").reactor
-        cdef Registration registration
         with cython.critical_section(self):
             identity = self.identity
             if identity is None or identity_of(self.fd) != identity:
-                side.waker = None
-                side.waiter.cancel()
+                side.sweep()
                 raise OSError(
                     EBADF,
                     f"{self!r} or its descriptor was closed while in use: "
                     "cancel whatever waits on it first",
                 )
-            registration = reactor.register(self.fd)
-            if side.waker is not None and side.waiter.registration is registration:
-                if registration.times_ready[<int>direction] != side.times_ready:
-                    side.waker = None
-                    return None
-                if side.waker.will_wake(waker):
-                    return RawPending
-            side.times_ready = registration.times_ready[<int>direction]
-            side.waker = None
-            side.waiter.wait(registration, direction, &waker.raw)
-            side.waker = waker
-        return RawPending
+            return side.poll(reactor.register(self.fd), direction, waker)
 
     def close(self):
         """Stop watching. Whoever waits gets an OSError. The descriptor stays open."""
-        cdef Side side
-        for side in (self.reading, self.writing):
-            with cython.critical_section(self):
-                self.identity = None
-                waker, side.waker = side.waker, None
-                side.waiter.cancel()
-            if waker is not None:
-                waker.wake_by_ref()
+        with cython.critical_section(self):
+            self.identity = None
+            self.reading.sweep()
+            self.writing.sweep()
 
     def fileno(self):
         return self.fd

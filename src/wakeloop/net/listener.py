@@ -1,6 +1,6 @@
 """What TCP and Unix listeners share."""
 
-import contextlib
+import errno
 import socket
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -9,6 +9,10 @@ from wakeloop.core.future import Future
 from wakeloop.net.socket import Socket
 
 S = TypeVar("S")
+
+# What accept(2) passes on from one connection that failed in the queue.
+_NAMES = "ECONNABORTED EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET"
+ERRORS_OF_ONE_CONNECTION = {getattr(errno, name) for name in _NAMES.split() if hasattr(errno, name)}
 
 
 class Listener(Socket, Generic[S]):
@@ -23,6 +27,12 @@ class Listener(Socket, Generic[S]):
 
     def _accept(self, listener: socket.socket) -> tuple[S, Any]:
         while True:
-            with contextlib.suppress(ConnectionAbortedError):  # The client gave up in the queue.
+            try:
                 sock, address = listener.accept()
+            except OSError as error:
+                # EOPNOTSUPP also means, for good, that this is no stream socket.
+                is_passing = error.errno == errno.EOPNOTSUPP and listener.type == socket.SOCK_STREAM
+                if not is_passing and error.errno not in ERRORS_OF_ONE_CONNECTION:
+                    raise
+            else:
                 return self._stream_type(sock), address

@@ -18,5 +18,7 @@ cdef class Operation(BuiltinFuture):
     cdef Socket socket
     cdef Waiter waiter
     cdef Direction direction
+    cdef bint was_tried
+    cdef bint may_wait  # For the reactor, without trying first. See `do_poll`.
 
     cdef object attempt(self)

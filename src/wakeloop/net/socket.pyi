@@ -1,10 +1,10 @@
 import socket
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, final
+from typing import Any, Self, TypeVar
 
 from typing_extensions import disjoint_base
 
-from wakeloop.core.future import BuiltinFuture, Future
+from wakeloop.core.future import Future
 
 _T = TypeVar("_T")
 
@@ -25,9 +25,3 @@ class Socket:
     def _socket(self) -> socket.socket: ...
     def _when_readable(self, name: str, function: Callable[[socket.socket], _T]) -> Future[_T]: ...
     def _when_writable(self, name: str, function: Callable[[socket.socket], _T]) -> Future[_T]: ...
-
-@disjoint_base
-class Operation(BuiltinFuture[_T]): ...
-
-@final
-class Call(Operation[_T]): ...

@@ -6,11 +6,12 @@ cancelled has done nothing.
 
 cimport cython
 
-from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.future cimport BuiltinFuture, warn_never_awaited
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context
-from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.ffi.csrc cimport wl_cell, wl_waker
 from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Reactor, Registration, Waiter
+from wakeloop.runtime.ready_queue cimport task_vtable
 from wakeloop.runtime.runtime cimport current_runtime, require_runtime
 
 import errno
@@ -122,6 +123,11 @@ cdef class Socket:
 
 
 cdef class Operation(BuiltinFuture):
+    def __del__(self):
+        if self.direction == WRITE and not self.finished and not self.was_tried:
+            warn_never_awaited(self)
+        self.raw_close()
+
     cdef object attempt(self):
         """The value, or RawPending if it would block. The socket is open, and locked."""
         raise NotImplementedError
@@ -130,13 +136,17 @@ cdef class Operation(BuiltinFuture):
         if current_runtime() is None:
             return RawPending
         with cython.critical_section(self.socket):
+            self.was_tried = self.may_wait = True
             self.socket.check_open()
             return self.attempt()
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
         cdef Registration registration
         with cython.critical_section(self.socket):
+            self.was_tried = True
             registration = self.socket.register_here()
+            # A task will still be waiting in the next turn. A combinator may give up at once.
+            self.may_wait = self.waiter is None and cx is None and wakes_a_task(waker)
             outcome = self.attempt()
             if outcome is not RawPending:
                 self.do_close()
@@ -149,6 +159,12 @@ cdef class Operation(BuiltinFuture):
 
     cdef int do_close(self) except -1:
         return 0 if self.waiter is None else self.waiter.cancel()
+
+
+cdef bint wakes_a_task(const wl_waker* waker) except -1:
+    if waker.vtable != task_vtable():
+        return False
+    return (<wl_cell*>waker.data).scheduler.schedule == current_runtime().scheduler.schedule
 
 
 @cython.final

@@ -67,10 +67,11 @@ class UdpSocket(Socket):
 
     def recv(self, size: int = LARGEST_DATAGRAM) -> Future[bytes]:
         """A future for the next datagram. What it has beyond `size` bytes is dropped."""
-        return self._when_readable("recv", lambda sock: sock.recv(size))
+        return self._when_readable("recv", lambda sock: sock.recv(min(size, LARGEST_DATAGRAM)))
 
     def recv_from(self, size: int = LARGEST_DATAGRAM) -> Future[tuple[bytes, Address]]:
         """As `recv`, with the sender's address."""
+        size = min(size, LARGEST_DATAGRAM)
         return self._when_readable("recv_from", lambda sock: sock.recvfrom(size))
 
     async def _resolve(self, host: str, port: int) -> Address:

@@ -133,6 +133,7 @@ cdef class MultiThread(WorkerRuntime):
     """A loop's workers, less their threads. It also owns the tasks spawned from outside."""
 
     cdef tuple workers
+    cdef bint is_closing
 
     def __cinit__(self, CurrentThread loop not None, size_t count):
         cdef Poller poller = new_poller()
@@ -171,21 +172,25 @@ cdef class MultiThread(WorkerRuntime):
         finally:
             wl_worker_enter(NULL)
             worker.thread.runtime = outer
-            worker.is_running = False
+            with cython.critical_section(self):
+                worker.is_running = False
+            if self.is_closing:
+                self.close()
 
     def stop(self):
         """Have each worker return once its step is over."""
         wl_pool_stop(self.pool)
 
     def close(self):
-        """Give up the tasks that are left, and free the timers and the reactor."""
+        """Give up the tasks that are left, and free the rest, once no worker is running."""
         cdef Worker worker
         # A forked child has no workers, and may have copied their queues in mid-change.
         cdef bint in_parent = self.forks == fork_count()
         with cython.critical_section(self):
+            self.is_closing = True
             for worker in self.workers:
                 if worker.is_running and in_parent:
-                    raise RuntimeError("a pool cannot be closed while its workers are running")
+                    return
             if self.closed:
                 return
             self.closed = True
@@ -205,6 +210,7 @@ cdef class MultiThread(WorkerRuntime):
         while True:
             before = self.count_spawns()
             found = [task for runtime in (self, *self.workers) for task in tasks_of(runtime)]
+            found = [task for task in found if not task.done()]  # It is unlisted a little later.
             if found or self.count_spawns() == before:
                 return found
 

@@ -236,10 +236,12 @@ cdef inline StepResult step_in_context(RawTask task, Runtime runner, bint is_los
     cdef void* watcher = observer
     cdef bint no_shortcuts = runner.thread.budget.no_shortcuts
     cdef StepResult result
+    cdef void* outer
     cdef int entered = enter_context(wl_context_slot(task))
     if entered < 0:
         task.fail(take_error())
         return FINISHED
+    outer, runner.thread.task = runner.thread.task, <void*>task
     try:
         if watcher:
             runner.thread.budget.no_shortcuts = True
@@ -250,6 +252,7 @@ cdef inline StepResult step_in_context(RawTask task, Runtime runner, bint is_los
         if result == YIELDED:
             wl_waker_wake_by_ref(&waker)
     finally:
+        runner.thread.task = outer
         if watcher:
             runner.thread.budget.no_shortcuts = no_shortcuts
             (<Observer>watcher).step_ended(task)

@@ -43,7 +43,7 @@ cdef class Registration:
     cdef int own(self, object owner) except -1
     cdef int disown(self, object owner) except -1
     cdef int dispatch(self, int ready) except -1
-    cdef void wake_all(self, Direction direction) noexcept
+    cdef void wake(self, Direction direction, bint only_first=*) noexcept
 
 
 @cython.final

@@ -132,8 +132,8 @@ cdef class Registration:
                 return 0
             self.owner = NULL
             self.reader = self.writer = None
-        self.wake_all(READ)
-        self.wake_all(WRITE)
+        self.wake(READ)
+        self.wake(WRITE)
         with cython.critical_section(self.reactor):
             return self.sync(False)
 
@@ -147,16 +147,17 @@ cdef class Registration:
                 reactor.ready_queue.push(self.reader)
             if ready & WL_WRITABLE and self.writer is not None:
                 reactor.ready_queue.push(self.writer)
+        # Those who wait on an owner's descriptor take turns: what one leaves is reported again.
         if ready & WL_READABLE:
-            self.wake_all(READ)
+            self.wake(READ, self.owner != NULL)
         if ready & WL_WRITABLE:
-            self.wake_all(WRITE)
+            self.wake(WRITE, self.owner != NULL)
         if unwanted or not self.owner:
             with cython.critical_section(reactor):
                 self.sync(False)
         return 0
 
-    cdef void wake_all(self, Direction direction) noexcept:
+    cdef void wake(self, Direction direction, bint only_first=False) noexcept:
         cdef WaitNode* head = &self.waiting[<int>direction]
         cdef wl_waker waker
         cdef unsigned long now
@@ -170,6 +171,8 @@ cdef class Registration:
                 waker = head.next.waker
                 unlink(head.next)
             wl_waker_wake(&waker)
+            if only_first:
+                return
 
 
 @cython.final
@@ -300,8 +303,8 @@ cdef class Reactor:
             if identity_of(registration.fd) != identity:
                 self.borrowed.discard(registration)
                 this_thread().fd = registration.fd
-                registration.wake_all(READ)
-                registration.wake_all(WRITE)
+                registration.wake(READ)
+                registration.wake(WRITE)
                 with cython.critical_section(self):
                     registration.sync(False)
         return 0
@@ -317,8 +320,8 @@ cdef class Reactor:
             if registration is not None:
                 registration.set_runnable(READ, None)
                 registration.set_runnable(WRITE, None)
-                registration.wake_all(READ)
-                registration.wake_all(WRITE)
+                registration.wake(READ)
+                registration.wake(WRITE)
         return self.poller.close()
 
 

@@ -30,6 +30,7 @@ cdef class ReadyQueue:
     cdef object owner
     cdef unsigned forks
     cdef bint is_running
+    cdef bint hides_handles  # From the collector, while they are queued.
 
     cdef bint push(self, Runnable runnable) noexcept
     cdef void set_running(self, bint running) noexcept

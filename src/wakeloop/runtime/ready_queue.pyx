@@ -124,7 +124,8 @@ cdef class ReadyQueue:
 
     cdef void set_running(self, bint running) noexcept:
         cdef wl_entry* entry
-        if not running:
+        if not running and self.hides_handles:
+            self.hides_handles = False
             wl_queue_collect(self.raw)
             entry = self.raw.local.head
             while entry:

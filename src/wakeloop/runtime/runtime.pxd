@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from wakeloop.core.thread_state cimport ThreadState
 from wakeloop.ffi.csrc cimport wl_scheduler, wl_spare_cells
 from wakeloop.runtime.reactor cimport Reactor
@@ -12,6 +14,7 @@ cdef class Runtime:
     cdef Reactor reactor
     cdef ThreadState* thread  # That of the thread which is running it.
     cdef object start_lock  # While another thread holds this, the loop cannot start.
+    cdef uint64_t random_state
     cdef unsigned forks
     cdef bint on_worker
     cdef bint debug
@@ -33,4 +36,5 @@ cdef class Runtime:
 
 cdef Runtime current_runtime()
 cdef Runtime require_runtime(str caller)
+cdef size_t random_below(size_t limit) noexcept
 cdef int run_eval_breaker() except -1

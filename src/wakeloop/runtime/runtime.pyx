@@ -4,6 +4,8 @@ Futures find the runtime by thread, and not through their `Context`. So they wor
 one of asyncio's own tasks on our loop, and a `Context` needs nothing but a waker.
 """
 
+from libc.stdint cimport uint64_t
+
 from wakeloop.core.thread_state cimport fork_count, this_thread
 
 import os
@@ -101,6 +103,19 @@ def require_executor(str caller):
 def executor_is_running():
     """Whether this thread is running an executor, and so must not block."""
     return this_thread().runtime != NULL
+
+
+cdef uint64_t random_state_without_runtime = 0
+
+
+cdef size_t random_below(size_t limit) noexcept:
+    """Each executor draws the same numbers, or those of its seed, so that runs are repeatable."""
+    cdef void* runtime = this_thread().runtime
+    cdef uint64_t* state = &random_state_without_runtime
+    if runtime:
+        state = &(<Runtime>runtime).random_state
+    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL  # Knuth's MMIX.
+    return (state[0] >> 32) * limit >> 32
 
 
 cdef object nothing_in_bytecode = eval("lambda: None", {})

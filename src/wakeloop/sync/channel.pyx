@@ -9,21 +9,19 @@ from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF
 
-from wakeloop.core.future cimport Future
+from wakeloop.core.future cimport Future, warn_never_awaited
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Waker
 from wakeloop.ffi.capi cimport install_traverse, steal
 from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
-from wakeloop.runtime.runtime cimport current_runtime
 from wakeloop.sync.wait_queue cimport Place, Queued, WaitQueue, place_in, wake_all
 
 import asyncio
-import operator
 from types import GenericAlias
 
-from wakeloop.core.asyncio_bridge import running_loop
-from wakeloop.sync.parking import park_until_ready
+from wakeloop.core.errors import check_at_least_one
+from wakeloop.sync.parking import park_until_ready, require_plain_thread
 
 
 cdef extern from "fifo.h":
@@ -63,6 +61,7 @@ cdef class Channel:
     cdef Py_ssize_t capacity
     cdef WaitQueue messages  # Where receivers wait.
     cdef WaitQueue room  # Where senders wait.
+    cdef Py_ssize_t senders  # Those that are open.
     cdef bint closed
 
     def __cinit__(self, Py_ssize_t capacity):
@@ -74,12 +73,12 @@ cdef class Channel:
         wl_fifo_free(&self.queued)
 
     @cython.nonecheck(False)
-    cdef inline bint put(self, message, Place place) except -1:
+    cdef inline bint put(self, End sender, message, Place place) except -1:
         """Queue the message, if there is room for the sender at `place`."""
         cdef Waker receiver = None
         cdef bint closed
         with cython.critical_section(self):
-            closed = self.closed
+            closed = self.closed or sender.is_closed
             if not closed:
                 if not wl_fifo_reserve(&self.queued):
                     raise MemoryError
@@ -147,6 +146,7 @@ cdef traverseproc traverse_fields = install_traverse(Channel, <traverseproc>trav
 
 cdef class End:
     cdef Channel channel
+    cdef bint is_closed
     cdef object __weakref__
 
     def __init__(self, *args, **kwargs):
@@ -156,59 +156,77 @@ cdef class End:
     def __class_getitem__(cls, item):
         return GenericAlias(cls, item)
 
-    def close(self):
-        """Close the channel for everyone. Sending fails at once, and receiving once it is empty."""
-        self.channel.close()
-
     @property
     def closed(self):
-        """Whether either end is closed or gone. Messages may still be queued."""
-        return self.channel.closed
+        """Whether this end or the channel is closed. Messages may still be queued."""
+        return self.is_closed or self.channel.closed
+
+    def qsize(self):
+        """How many messages are queued."""
+        return self.channel.queued.count
 
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
-        self.channel.close()
+        self.close()
 
     def __repr__(self):
         cdef Channel shared = self.channel
         limit = "" if shared.capacity == PY_SSIZE_T_MAX else f" of {shared.capacity}"
-        state = ", closed" if shared.closed else ""
+        state = ", closed" if self.closed else ""
         return f"<{type(self).__name__} with {shared.queued.count}{limit} queued{state}>"
 
 
 @cython.final
 cdef class Sender(End):
-    """The end that messages go into. Share it freely: the channel closes when it is dropped."""
+    """The end that messages go into. The channel closes when every sender is closed or dropped."""
+
+    cdef Py_ssize_t sends_waiting
 
     def __del__(self):
         if self.channel is not None:
-            self.channel.close()
+            self.close()
+
+    def clone(self):
+        """Another sender, which is closed by itself. The clone of a closed one is closed."""
+        cdef Sender sender = Sender.__new__(Sender)
+        sender.channel = self.channel
+        with cython.critical_section(self.channel):
+            sender.is_closed = self.is_closed
+            self.channel.senders += not self.is_closed
+        return sender
+
+    def close(self):
+        """Close this sender. After the last, receivers get what is queued and then the end."""
+        cdef bint was_last
+        wakers = []
+        with cython.critical_section(self.channel):
+            self.channel.senders -= not self.is_closed
+            self.is_closed, was_last = True, not self.channel.senders
+            if self.sends_waiting and not was_last:
+                self.channel.room.list_wakers(wakers)
+        self.channel.close() if was_last else wake_all(wakers)
 
     def send(self, message, /):
         """A future that queues the message once there is room. If cancelled, it has not."""
         cdef Send future = <Send>take_spare(&spare_send)
         if future is None:
             future = Send.__new__(Send)
-        future.finished = False
+        future.finished = future.was_tried = False
         future.sender = self
         future.message = message
         return future
 
     def try_send(self, message, /):
         """Queue the message now, or raise `ChannelFull`. Any thread may call this."""
-        if not self.channel.put(message, None):
+        if not self.channel.put(self, message, None):
             raise ChannelFull(f"{self!r} has no room: to wait for some, await send()")
 
     def send_blocking(self, message, /):
         """Queue the message from a plain thread, which sleeps until there is room."""
-        if current_runtime() is not None or running_loop() is not None:
-            raise RuntimeError(
-                "send_blocking() would block the executor or event loop that this thread runs: "
-                "await send() here, or call try_send()"
-            )
-        if not self.channel.put(message, None):
+        require_plain_thread("send")
+        if not self.channel.put(self, message, None):
             park_until_ready(self.send(message))
 
 
@@ -222,6 +240,15 @@ cdef class Receiver(End):
     def __del__(self):
         if self.channel is not None:
             self.channel.abandon()
+
+    def close(self):
+        """Close the channel for everyone. Sending fails at once, and receiving once it is empty."""
+        self.channel.close()
+
+    def recv_blocking(self):
+        """The next message, for a plain thread, which sleeps until there is one."""
+        require_plain_thread("recv")
+        return park_until_ready(self.receive(False))
 
     def recv(self):
         """A future for the next message. If it is cancelled, the message stays in the channel."""
@@ -266,25 +293,42 @@ cdef PyObject* spare_recv = NULL
 cdef class Send(Queued):
     cdef Sender sender
     cdef object message
+    cdef bint was_tried
+
+    def __del__(self):
+        if self.sender is not None and not self.was_tried:
+            warn_never_awaited(self)
 
     cdef object do_poll_now(self):
         cdef Sender sender = self.sender
-        if not sender.channel.put(self.message, self.place):
+        self.was_tried = True
+        if not sender.channel.put(sender, self.message, self.place):
             return RawPending
+        if self.place is not None:
+            count_wait(sender, -1)
         self.place = self.sender = self.message = None
         keep_spare(&spare_send, self)
         return None
 
     cdef Place new_place(self):
+        count_wait(self.sender, 1)
         return place_in(self.sender.channel.room, self.sender.channel)
 
     cdef int do_close(self) except -1:
+        if self.place is not None:
+            count_wait(self.sender, -1)
         Queued.do_close(self)
         self.sender = self.message = None
         return 0
 
     def __repr__(self):
         return "Sender.send()"
+
+
+cdef inline int count_wait(Sender sender, int change) except -1:
+    with cython.critical_section(sender.channel):
+        sender.sends_waiting += change
+    return 0
 
 
 @cython.final
@@ -314,21 +358,23 @@ cdef class Recv(Queued):
         return "Receiver.recv()"
 
 
-def channel(capacity=None):
+class channel(tuple):
     """A `(sender, receiver)` pair. Senders wait while `capacity` messages are queued.
 
-    Waiters are served in the order they came. When either end is closed or dropped, senders get
+    Waiters are served in the order they came. When either side is closed or dropped, senders get
     `ChannelClosed`, and so do receivers once they have had what was queued.
+
+    It is a class so that `channel[int](8)` can name the type of the messages.
     """
-    if capacity is None:
-        capacity = PY_SSIZE_T_MAX
-    elif not hasattr(capacity, "__index__"):
-        raise TypeError(f"a channel's capacity is a whole number or None, not {capacity!r}")
-    elif operator.index(capacity) < 1:
-        raise ValueError(
-            f"a channel's capacity must be at least 1, not {capacity}: for no limit, pass None"
+
+    def __new__(cls, capacity=None):
+        cdef Channel shared = Channel(
+            PY_SSIZE_T_MAX
+            if capacity is None
+            else check_at_least_one(capacity, "a channel's capacity")
         )
-    cdef Sender sender = Sender.__new__(Sender)
-    cdef Receiver receiver = Receiver.__new__(Receiver)
-    sender.channel = receiver.channel = Channel(min(operator.index(capacity), PY_SSIZE_T_MAX))
-    return sender, receiver
+        cdef Sender sender = Sender.__new__(Sender)
+        cdef Receiver receiver = Receiver.__new__(Receiver)
+        sender.channel = receiver.channel = shared
+        shared.senders = 1
+        return sender, receiver

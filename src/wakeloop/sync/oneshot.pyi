@@ -1,9 +1,11 @@
 from types import GenericAlias
-from typing import Any, Generic, Never, TypeVar, final
+from typing import Any, Generic, Never, Self, final
+
+from typing_extensions import TypeVar
 
 from wakeloop.core.future import Future
 
-_T = TypeVar("_T")
+_T = TypeVar("_T", default=Any)
 
 @final
 class OneshotSender(Generic[_T]):
@@ -18,4 +20,5 @@ class OneshotSender(Generic[_T]):
 class OneshotReceiver(Future[_T]):
     def __init__(self, *args: Never, **kwargs: Never) -> None: ...
 
-def oneshot() -> tuple[OneshotSender[Any], OneshotReceiver[Any]]: ...
+class oneshot(tuple[OneshotSender[_T], OneshotReceiver[_T]]):
+    def __new__(cls) -> Self: ...

@@ -104,9 +104,11 @@ cdef class OneshotReceiver(Future):
         return "<OneshotReceiver>"
 
 
-def oneshot():
+class oneshot(tuple):
     """A `(sender, receiver)` pair for one value: `sender.send(value)`, and `await receiver`."""
-    cdef OneshotSender sender = OneshotSender.__new__(OneshotSender)
-    cdef OneshotReceiver receiver = OneshotReceiver.__new__(OneshotReceiver)
-    sender.sender, receiver.receiver = channel(1)
-    return sender, receiver
+
+    def __new__(cls):
+        cdef OneshotSender sender = OneshotSender.__new__(OneshotSender)
+        cdef OneshotReceiver receiver = OneshotReceiver.__new__(OneshotReceiver)
+        sender.sender, receiver.receiver = channel(1)
+        return sender, receiver

@@ -4,15 +4,25 @@ import contextlib
 import queue
 from typing import TypeVar
 
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.future import Future
 from wakeloop.core.poll import Ready
 from wakeloop.core.waker import Context, Waker
+from wakeloop.runtime.runtime import executor_is_running
 
 T = TypeVar("T")
 
 # Python handles a signal, and without the GIL frees what another thread has dropped, only when
 # this thread runs. What was dropped may be the other end of the channel.
 LONGEST_SLEEP = 0.1
+
+
+def require_plain_thread(verb: str) -> None:
+    if executor_is_running() or running_loop() is not None:
+        raise RuntimeError(
+            f"{verb}_blocking() would block the executor or event loop that this thread runs: "
+            f"await {verb}() here, or call try_{verb}()"
+        )
 
 
 def park_until_ready(future: Future[T]) -> T:

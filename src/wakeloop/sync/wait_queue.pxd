@@ -30,6 +30,7 @@ cdef class WaitQueue:
     cdef bint take(self, Place place) noexcept
     cdef Waker give(self)
     cdef int dismiss_all(self, list wakers) except -1
+    cdef int list_wakers(self, list wakers) except -1
     cdef void link(self, Ticket ticket) noexcept
     cdef Waker unlink(self, Ticket ticket, Standing standing)
 

@@ -1,10 +1,6 @@
-from typing import Literal, Self, TypeVar, final
+from typing import Literal, Self, final
 
-from typing_extensions import disjoint_base
-
-from wakeloop.core.future import BuiltinFuture, Future
-
-_T = TypeVar("_T")
+from wakeloop.core.future import Future
 
 @final
 class WaitQueue:
@@ -17,15 +13,3 @@ class WaitQueue:
     def release(self, most: int) -> bool: ...
     def open(self) -> None: ...
     def shut(self) -> None: ...
-
-@final
-class Ticket: ...
-
-@final
-class Place: ...
-
-@disjoint_base
-class Queued(BuiltinFuture[_T]): ...
-
-@final
-class Acquire(Queued[Literal[True]]): ...

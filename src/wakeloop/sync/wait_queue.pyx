@@ -82,6 +82,13 @@ cdef class WaitQueue:
             wakers.append(self.unlink(self.first, DISMISSED))
         return 0
 
+    cdef int list_wakers(self, list wakers) except -1:
+        cdef Ticket ticket = self.first
+        while ticket is not None:
+            wakers.append(ticket.waker)
+            ticket = ticket.behind
+        return 0
+
     cdef void link(self, Ticket ticket) noexcept:
         if self.last is None:
             self.first = ticket

@@ -1,0 +1,196 @@
+"""The loop's default thread pool: a plain queue, whose jobs each say where their outcome goes.
+
+`ThreadPoolExecutor` spends most of a short job on the locks and conditions of its futures.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import queue
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures.thread import ThreadPoolExecutor
+from functools import partial
+from types import FunctionType
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
+
+from wakeloop.aio.private import before_threads_are_joined, convert_error
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class Reply(Protocol):
+    """Where a job's outcome goes. These are the methods of a `concurrent.futures.Future`."""
+
+    def set_running_or_notify_cancel(self) -> bool: ...
+    def set_result(self, result: Any, /) -> None: ...
+    def set_exception(self, error: BaseException, /) -> None: ...
+    def cancel(self) -> object: ...
+
+
+# A function, its arguments, its reply, and what to call once that has been told.
+Job: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], Reply, Callable[[], object] | None]
+Jobs: TypeAlias = queue.SimpleQueue[Job | None]
+
+every_thread: weakref.WeakKeyDictionary[threading.Thread, Jobs] = weakref.WeakKeyDictionary()
+exiting = threading.Event()
+
+
+class ThreadPool(concurrent.futures.Executor):
+    """It has the size of a `ThreadPoolExecutor`, and the private names that programs read there."""
+
+    def __init__(self, note_thread: Callable[[threading.Thread], None]) -> None:
+        self._work_queue: Jobs = queue.SimpleQueue()
+        self._max_workers = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
+        self._threads: set[threading.Thread] = set()
+        self._note_thread = note_thread
+        self._idle: deque[None] = deque(maxlen=self._max_workers)  # An entry for each idle thread.
+        self._lock = threading.RLock()
+        self._shutdown = False
+
+    def submit(
+        self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> concurrent.futures.Future[T]:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.start((partial(fn, *args, **kwargs), (), future, None))
+        return future
+
+    def start(self, job: Job) -> None:
+        with self._lock:
+            if self._shutdown or exiting.is_set():
+                what = "shutdown" if self._shutdown else "interpreter shutdown"
+                raise RuntimeError(f"cannot schedule new futures after {what}")
+            if self._idle:
+                self._idle.pop()
+            elif len(self._threads) < self._max_workers:
+                self._add_thread()
+            self._work_queue.put(job)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._lock:
+            self._shutdown = True
+            with contextlib.suppress(queue.Empty):
+                while cancel_futures and (job := self._work_queue.get_nowait()):
+                    give_up(job, None)
+            self._work_queue.put(None)
+        for thread in list(self._threads) if wait else ():
+            thread.join()
+
+    def __del__(self) -> None:
+        self._work_queue.put(None)
+
+    def _add_thread(self) -> None:
+        name = f"asyncio_{len(self._threads)}"
+        thread = threading.Thread(target=work, args=(self._work_queue, self._idle), name=name)
+        every_thread[thread] = self._work_queue
+        self._note_thread(thread)
+        thread.start()
+        self._threads.add(thread)
+
+
+def work(jobs: Jobs, idle: deque[None]) -> None:
+    while job := jobs.get():
+        run(*job)
+        del job
+        idle.append(None)
+    jobs.put(None)  # For the next thread.
+
+
+def run(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    reply: Reply,
+    after: Callable[[], object] | None,
+) -> None:
+    if reply.set_running_or_notify_cancel():
+        try:
+            result = function(*args)
+        except BaseException as error:
+            reply.set_exception(error)
+            del reply  # The error's traceback holds this frame.
+        else:
+            reply.set_result(result)
+    if after is not None:
+        after()
+
+
+def give_up(job: Job, error: BaseException | None) -> None:
+    """Tell the reply of a job that will never be run."""
+    _, _, reply, after = job
+    reply.cancel() if error is None else reply.set_exception(error)
+    if after is not None:
+        after()
+
+
+def start_job(executor: concurrent.futures.Executor, job: Job) -> None:
+    """On our pool, or on the one that the program has set in its place."""
+    if type(executor) is ThreadPool:
+        return executor.start(job)
+
+    def check(future: concurrent.futures.Future[None]) -> None:
+        if future.cancelled() or future.exception():
+            give_up(job, None if future.cancelled() else future.exception())
+
+    executor.submit(run, *job).add_done_callback(check)
+
+
+def new_default_executor(threads: set[threading.Thread]) -> concurrent.futures.Executor:
+    """`threads` gets each thread that it starts."""
+    submit = vars(ThreadPoolExecutor)["submit"]
+    if type(submit) is FunctionType and submit.__globals__ is vars(concurrent.futures.thread):
+        return ThreadPool(threads.add)
+    # A tracing library has patched it, to carry its spans to the thread.
+    return ThreadPoolExecutor(
+        thread_name_prefix="asyncio", initializer=lambda: threads.add(threading.current_thread())
+    )
+
+
+class LoopReply:
+    """Takes an outcome to the future that `run_in_executor` gave."""
+
+    __slots__ = ("future",)
+
+    def __init__(self, future: asyncio.Future[Any]) -> None:
+        self.future = future
+
+    def set_running_or_notify_cancel(self) -> bool:
+        return not self.future.done()
+
+    def set_result(self, result: object, /) -> None:
+        self.send(self.future.set_result, result)
+
+    def set_exception(self, error: BaseException, /) -> None:
+        if isinstance(error, StopIteration):  # No future can hold it.
+            error, cause = RuntimeError("a job on a thread raised StopIteration"), error
+            error.__cause__ = cause
+        self.send(self.future.set_exception, convert_error(error))
+
+    def cancel(self) -> None:
+        self.send(self.future.cancel, None)
+
+    def send(self, method: Callable[[Any], object], outcome: object) -> None:
+        try:
+            self.future.get_loop().call_soon_threadsafe(self.deliver, method, outcome)
+        except RuntimeError:  # The loop has closed, and nobody is waiting.
+            return
+
+    def deliver(self, method: Callable[[Any], object], outcome: object) -> None:
+        if not self.future.done():
+            method(outcome)
+
+
+def finish_jobs() -> None:
+    exiting.set()
+    for jobs in list(every_thread.values()):
+        jobs.put(None)
+    for thread in filter(threading.Thread.is_alive, list(every_thread)):
+        thread.join()
+
+
+with contextlib.suppress(RuntimeError):  # Python is exiting already.
+    before_threads_are_joined(finish_jobs)
+os.register_at_fork(after_in_child=every_thread.clear)

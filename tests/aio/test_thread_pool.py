@@ -1,0 +1,145 @@
+"""The default thread pool keeps what programs rely on in asyncio's."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import functools
+import gc
+import threading
+import weakref
+
+import pytest
+from support import run_script
+
+import wakeloop as wl
+
+PATIENCE = 30
+on_both_loops = pytest.mark.parametrize("run", [asyncio.run, wl.run])
+
+
+def throw(error):
+    raise error
+
+
+async def default_pool():
+    await asyncio.to_thread(int)
+    return asyncio.get_running_loop()._default_executor
+
+
+@on_both_loops
+def test_results_errors_and_contexts_arrive_and_nothing_is_kept(run):
+    name = contextvars.ContextVar("name", default="unset")
+
+    async def main():
+        name.set("caller")
+        assert await asyncio.to_thread(name.get) == "caller"
+        for error in (KeyError(), SystemExit()):
+            future = asyncio.get_running_loop().run_in_executor(None, throw, error)
+            await asyncio.wait([future])
+            assert future.exception() is error
+        with pytest.raises(asyncio.InvalidStateError):
+            await asyncio.to_thread(throw, concurrent.futures.InvalidStateError())
+        freed = threading.Event()
+        weakref.finalize(await asyncio.to_thread(threading.Event), freed.set)
+        await asyncio.sleep(0)
+        return freed.wait(PATIENCE)
+
+    assert run(main())
+
+
+def test_stop_iteration_is_an_error_and_not_a_hang():
+    async def main():
+        for start in (asyncio.to_thread, wl.spawn_blocking):
+            with pytest.raises(RuntimeError, match="StopIteration"):
+                await start(next, iter([]))
+
+    wl.run(main())
+
+
+@pytest.mark.parametrize("start", ["run_in_executor", "spawn_blocking", "submit"])
+def test_it_fills_up_and_a_job_that_has_not_begun_can_be_cancelled(start):
+    async def main():
+        pool, ran, loop = await default_pool(), [], asyncio.get_running_loop()
+        full, go_on = threading.Barrier(pool._max_workers + 1), threading.Event()
+        for _ in range(pool._max_workers):
+            pool.submit(lambda: (full.wait(PATIENCE), go_on.wait(timeout=PATIENCE)))
+        full.wait(PATIENCE)
+        starts = {
+            "run_in_executor": functools.partial(loop.run_in_executor, None),
+            "spawn_blocking": wl.spawn_blocking,
+            "submit": lambda *call: asyncio.wrap_future(pool.submit(*call)),
+        }
+        cancelled, kept = starts[start](ran.append, "cancelled"), starts[start](ran.append, "kept")
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        go_on.set()
+        await kept
+        return ran, len(pool._threads) == pool._max_workers
+
+    assert wl.run(main()) == (["kept"], True)
+
+
+def test_it_is_an_executor_whose_threads_end_with_the_loop():
+    async def main():
+        pool = await default_pool()
+        assert list(pool.map(abs, [-1, -2])) == [1, 2]
+        assert pool.submit(int, "ff", base=16).result() == 255
+        return pool
+
+    pool = wl.run(main())
+    assert isinstance(pool, concurrent.futures.Executor)
+    assert not any(thread.is_alive() for thread in pool._threads)
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(int)
+
+
+def test_a_pool_that_the_program_sets_is_used_and_ours_ends():
+    async def main():
+        threads = (await default_pool())._threads
+        theirs = concurrent.futures.ThreadPoolExecutor(1, "theirs")
+        asyncio.get_running_loop().set_default_executor(theirs)
+        gc.collect()
+        for thread in threads:
+            thread.join()
+        for start in (asyncio.to_thread, wl.spawn_blocking):
+            assert (await start(threading.current_thread)).name.startswith("theirs")
+        go_on = threading.Event()
+        theirs.submit(go_on.wait, PATIENCE)
+        never_run = wl.spawn_blocking(int)
+        theirs.shutdown(wait=False, cancel_futures=True)
+        go_on.set()
+        await asyncio.wait([never_run])
+        return never_run.cancelled()
+
+    assert wl.run(main())
+
+
+def test_a_library_that_patches_the_standard_pool_still_sees_the_jobs(monkeypatch):
+    original, seen = concurrent.futures.ThreadPoolExecutor.submit, []
+
+    @functools.wraps(original)
+    def submit(pool, function):
+        seen.append(function)
+        return original(pool, function)
+
+    async def main():
+        await asyncio.get_running_loop().run_in_executor(None, int)
+
+    monkeypatch.setattr(concurrent.futures.ThreadPoolExecutor, "submit", submit)
+    wl.run(main())
+    assert seen == [int]
+
+
+def test_python_finishes_the_jobs_of_an_unclosed_loop_before_its_exit_handlers():
+    output = run_script("""
+        import atexit, threading, wakeloop
+
+        def job():
+            threading.main_thread().join(0.2)
+            print("job")
+
+        loop = wakeloop.new_event_loop()
+        loop.run_in_executor(None, job)
+        atexit.register(print, "exit handler")
+    """)
+    assert output.splitlines() == ["job", "exit handler"]

@@ -1,0 +1,246 @@
+"""`current_task`, `timeout` as a scope, and `TaskGroup`."""
+
+import asyncio
+import contextlib
+import gc
+import inspect
+import weakref
+
+import pytest
+from support import Gate, settle
+from toolkit.probes import NOBODY, Sleeper, cancel_and_wait, fail, fail_in_cleanup, started
+
+import wakeloop as wl
+
+
+async def own_task():
+    return wl.current_task()
+
+
+def test_current_task_is_the_one_that_runs_and_in_a_select_the_child(run):
+    async def main():
+        me, task = wl.current_task(), wl.spawn(own_task())
+        assert await task is task
+        assert (await wl.select(own_task()))[1] not in (me, None)
+        return wl.current_task() is me
+
+    assert run(main())
+    assert wl.current_task() is None
+    assert wl.select(own_task()).poll(NOBODY).value[1] is not None
+
+
+def test_a_task_wakes_a_waker_when_it_is_done(run):
+    async def main():
+        task, wakes = wl.spawn(settle()), []
+        task.wake_when_done(wl.Waker.from_fn(lambda: wakes.append(task.done())))
+        assert wakes == []
+        await task
+        task.wake_when_done(wl.Waker.from_fn(lambda: wakes.append("at once")))
+        return wakes
+
+    assert run(main()) == [True, "at once"]
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(60, 0.001), (0.001, 60), (0, 0), (None, 0)])
+def test_of_two_scopes_the_one_that_expires_raises(outer, inner, run):
+    async def main():
+        caught = []
+        try:
+            async with wl.timeout(outer):
+                try:
+                    async with wl.timeout(inner):
+                        await wl.pending()
+                except TimeoutError:
+                    caught.append("inner")
+        except TimeoutError:
+            caught.append("outer")
+        await settle()
+        return caught, wl.current_task().cancelling()
+
+    assert run(main()) == (["outer" if outer in (0, 0.001) else "inner"], 0)
+
+
+def test_a_scope_lets_another_cancellation_through_and_frees_its_timer():
+    async def wait():
+        async with wl.timeout(60):
+            await wl.pending()
+
+    async def main():
+        task = await started(wait())
+        await cancel_and_wait(task)
+        await wl.sleep(120)
+        return task.cancelled(), task.cancelling()
+
+    assert wl.run(main(), clock="virtual") == (True, 1)
+
+
+def test_a_scope_can_be_moved_and_is_never_early():
+    async def main():
+        with pytest.raises(TimeoutError):
+            async with wl.timeout(1) as scope:
+                scope.reschedule(None)
+                await wl.sleep(2)
+                scope.reschedule(wl.now() + 3)
+                assert (scope.when(), scope.expired()) == (5, False)
+                await wl.pending()
+        with pytest.raises(RuntimeError, match="only inside its block"):
+            scope.reschedule(9)
+        with pytest.raises(RuntimeError, match="entered once"):
+            await scope.__aenter__()
+        return wl.now(), scope.expired(), await wl.timeout(None, asyncio.sleep(9, "no limit"))
+
+    assert wl.run(main(), clock="virtual") == (5, True, "no limit")
+
+
+def test_a_scope_or_a_group_in_a_child_cancels_only_that_child(run):
+    async def child():
+        with contextlib.suppress(TimeoutError):
+            async with wl.timeout(0):
+                await wl.pending()
+        async with wl.TaskGroup() as group:
+            group.cancel()
+            await wl.pending()
+        return "survived"
+
+    async def main():
+        return await wl.select(Sleeper().run(), child())
+
+    assert run(main()) == (1, "survived")
+
+
+def test_scopes_that_expire_as_they_end_leave_no_cancellation_and_lose_nothing(run_in_parallel):
+    async def main():
+        (sender, receiver), got = wl.channel(1), []
+        wl.spawn_blocking(lambda: [sender.send_blocking(number) for number in range(2000)])
+        while len(got) < 2000:
+            with contextlib.suppress(TimeoutError):
+                async with wl.timeout(2e-5):
+                    got.append(await receiver.recv())
+                    sum(range(500))
+            await wl.yield_now()
+        return got
+
+    assert run_in_parallel(main()) == list(range(2000))
+
+
+def test_a_group_waits_for_its_children_and_theirs_and_then_takes_no_more(run):
+    async def parent(group, gate):
+        await settle()
+        group.spawn_local(gate.open_from_a_thread("late"), "grandchild")
+
+    async def main():
+        gate, refused = Gate(), settle()
+        async with wl.TaskGroup() as group:
+            child = group.spawn(parent(group, gate), name="child")
+        with pytest.raises(RuntimeError, match="has ended"):
+            group.spawn(refused)
+        return child.get_name(), gate.outcome, inspect.getcoroutinestate(refused)
+
+    assert run(main()) == ("child", wl.Ready("late"), inspect.CORO_CLOSED)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("start", [wl.spawn, wl.spawn_local, asyncio.Task])
+def test_the_first_failure_cancels_the_rest_and_all_come_out(start, workers):
+    async def untidy(has_begun):
+        has_begun.set()
+        await fail_in_cleanup(ValueError())
+
+    async def parent():
+        has_begun = wl.Event()
+        with pytest.raises(ExceptionGroup) as caught:
+            async with wl.TaskGroup() as group:
+                group.spawn(untidy(has_begun))
+                await has_begun.wait()
+                group.spawn(fail(KeyError()))
+                await fail_in_cleanup(OSError())
+        await settle()
+        return {type(error) for error in caught.value.exceptions}, wl.current_task().cancelling()
+
+    async def main():
+        return await start(parent())
+
+    assert wl.run(main(), workers=workers) == ({KeyError, ValueError, OSError}, 0)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_cancelling_a_group_is_quiet(waits, run):
+    async def main():
+        sleeper = Sleeper()
+        async with wl.timeout(60), wl.TaskGroup() as group:
+            group.spawn(sleeper.run())
+            await settle()
+            group.cancel()
+            late = group.spawn(wl.pending())
+            if waits:
+                await wl.pending()
+        await settle()
+        return sleeper.cleaned_up, late.cancelled(), wl.current_task().cancelling()
+
+    assert run(main()) == (True, True, 0)
+
+
+@pytest.mark.parametrize("in_block", [False, True])
+@pytest.mark.parametrize("child_fails", [False, True])
+def test_a_cancellation_from_outside_is_never_lost(in_block, child_fails, run):
+    sleeper = Sleeper()
+
+    async def parent():
+        with contextlib.suppress(ExceptionGroup):
+            async with wl.TaskGroup() as group:
+                group.spawn(sleeper.run())
+                if child_fails:
+                    group.spawn(fail_in_cleanup(KeyError()))
+                if in_block:
+                    await wl.pending()
+        await wl.pending()
+
+    async def main():
+        task = await started(parent())
+        await cancel_and_wait(task)
+        return task.cancelled(), sleeper.cleaned_up
+
+    assert run(main()) == (True, True)
+
+
+def test_a_group_keeps_no_finished_task(run):
+    async def main():
+        async with wl.TaskGroup() as group:
+            child = weakref.ref(group.spawn(wl.ready(None)))
+            await settle()
+            return child()
+
+    gc.disable()
+    try:
+        assert run(main()) is None
+    finally:
+        gc.enable()
+
+
+def test_a_group_on_a_worker_needs_no_running_loop():
+    async def parent():
+        async with wl.TaskGroup() as group:
+            group.spawn(settle())
+        sender.try_send("done")
+
+    sender, receiver = wl.channel()
+    with wl.Executor(workers=2) as executor:
+        executor.spawn(parent())
+        assert receiver.recv_blocking() == "done"
+
+
+def test_groups_that_fail_as_their_blocks_end_leave_no_cancellation():
+    async def parent():
+        for turns in list(range(5)) * 60:
+            with pytest.raises(ExceptionGroup):
+                async with wl.TaskGroup() as group:
+                    group.spawn(fail(KeyError()))
+                    for _ in range(turns):
+                        await wl.yield_now()
+            await wl.yield_now()
+        return wl.current_task().cancelling()
+
+    async def main():
+        return await wl.join(wl.spawn(parent()), wl.spawn_local(parent()), asyncio.Task(parent()))
+
+    assert wl.run(main(), workers=3) == (0, 0, 0)
