@@ -24,8 +24,8 @@ LAYERS = """
     native: api __init__
     executor: worker_threads shutdown __init__
     : __init__
-    trace: events probe sampler tracer replay timeline text trace_event page recording hangs
-    trace: __init__
+    trace: events probe sampler ranking tracer replay timeline text trace_event page recording
+    trace: hangs __init__
     cli: stopwatch launch results comparison watching __init__
     : __main__
 """

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -45,6 +46,27 @@ def relay():
         baton = asyncio.Event()
         executor.spawn(first(baton), "first")
         executor.spawn(second(baton), "second")
+        while executor.tick():
+            pass
+    return recording
+
+
+@pytest.fixture(scope="session")
+def wrapped():
+    """The ring has lost all of "blocker", which has ended, and of "idler", which has not."""
+
+    async def block():
+        time.sleep(0.2)
+
+    async def spin():
+        for _ in range(200):
+            await wl.yield_now()
+
+    with wl.Executor() as executor, wl.trace.record(limit=100) as recording:
+        executor.spawn(block(), "blocker")
+        executor.spawn(asyncio.Event().wait(), "idler")
+        for name in ("a", "b", "c", *["brief"] * 300):
+            executor.spawn(wl.ready(0) if name == "brief" else spin(), name)
         while executor.tick():
             pass
     return recording

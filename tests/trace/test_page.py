@@ -1,6 +1,7 @@
 """The HTML page, in a real browser."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -25,7 +26,7 @@ def crowded():
             await wl.sleep(1)
 
     async def main():
-        for task in [wl.spawn(job()) for _ in range(4000)]:
+        for task in [wl.spawn(job(), f"job {n}") for n in range(4000)]:
             await task
 
     with wl.trace.record() as recording:
@@ -33,9 +34,24 @@ def crowded():
     return recording
 
 
+@pytest.fixture(scope="module")
+def twins():
+    """Two tasks of one name, each on a thread of its own."""
+
+    async def main():
+        await wl.spawn(wl.yield_now(), "twin")
+
+    with wl.trace.record() as recording:
+        for name in ("east", "west"):
+            thread = threading.Thread(target=wl.run, args=[main()], name=name)
+            thread.start()
+            thread.join()
+    return recording
+
+
 # Playwright leaves a loop running on this thread, so every recording is made before it starts.
 @pytest.fixture(scope="module")
-def browser(relay, hostile_recording, empty, crowded):
+def browser(relay, hostile_recording, empty, crowded, wrapped, twins):
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM)
         yield browser
@@ -72,6 +88,17 @@ def press(page, *keys):
 def states(page):
     rows = page.locator("#states tr").all_inner_texts()
     return [(words[0], words[1], words[-1]) for words in map(str.split, rows)]
+
+
+def names(page):
+    return page.locator("#longest .name").all_inner_texts()
+
+
+def is_in_view(row):
+    return row.evaluate("""(row) => {
+        const [box, frame] = [row, row.closest(".scrolls")].map((e) => e.getBoundingClientRect());
+        return box.top >= frame.top && box.bottom <= frame.bottom + 1;
+    }""")
 
 
 def pixels(page, colour):
@@ -171,3 +198,97 @@ def test_an_empty_recording_says_so(page, show, empty):
     press(page, "ArrowRight", "Shift+ArrowLeft", "End", "c", "t", "+", "0")
     page.click("#chart")
     assert "No wakeloop executor ran" in page.inner_text("#sentence")
+
+
+def test_one_task_among_thousands_is_found_and_read_by_keyboard(page, show, crowded):
+    show(crowded)
+    press(page, "/")
+    page.keyboard.type("job 300")  # Outside the box, 0 is a command.
+    assert (names(page)[0], len(names(page))) == ("job 300", 11)
+    press(page, "Enter")
+    assert page.inner_text("#story-name") == "job 300"
+    assert "waited for" in page.inner_text("#story-summary")
+    assert "done Ready" in page.locator("#story-events tr").last.inner_text()
+    assert page.inner_text("#states tr.chosen").startswith("job 300")
+    assert is_in_view(page.locator("#states tr.chosen"))
+    press(page, "ArrowDown", "Enter")
+    assert page.inner_text("#story-name") == names(page)[1]
+
+
+def test_every_column_sorts_both_ways_over_every_page(page, show, crowded):
+    show(crowded)
+    for key in ("polls", "total", "queued", "waiting", "longest"):
+        for descending in (True, False):
+            page.press(f"[data-sort={key}]", "Enter")
+            values = page.evaluate("(key) => ranking.items.map((entry) => entry[key])", key)
+            assert values == sorted(values, reverse=descending) != values[::-1]
+    page.fill("#search", "job ")
+    page.click("[data-sort=name]")
+    page.click("#ranking >> text=Next")
+    assert names(page)[:2] == ["job 100", "job 101"]
+    page.locator("#longest tr").first.press("ArrowUp")
+    assert "job 99" in page.inner_text(":focus")
+
+
+def test_tab_passes_through_every_part_and_rows_swallow_no_keys(page, show, relay):
+    show(relay)
+    visited = []
+    for _ in range(21):
+        press(page, "Tab")
+        visited.append(page.evaluate("document.activeElement.closest('[id]')?.id"))
+    assert {"cause", "lanes", "states", "search", "longest", "story-events"} <= set(visited)
+    assert page.evaluate("""byId("longest").rows[0].dispatchEvent(new KeyboardEvent(
+        "keydown", { key: "f", ctrlKey: true, bubbles: true, cancelable: true }))""")
+    page.locator("#states tr").first.press("Enter")
+    assert page.locator("#states tr:focus").count() == 1
+    page.press("#lanes", "ArrowDown")
+    assert page.inner_text("#story-name") == "second"
+
+
+@pytest.mark.parametrize("size", [(400, 800), (640, 360), (960, 540)])
+def test_names_and_lines_are_whole_on_a_small_screen(page, show, relay, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    show(relay)
+    assert page.evaluate("""[...document.querySelectorAll("html, .scrolls, td.text span")].every(
+        (each) => each.scrollWidth <= each.clientWidth)""")
+    assert page.locator("#longest .name").first.bounding_box()["width"] > 100
+    assert page.locator("#longest .where").first.bounding_box()["width"] > 180
+
+
+def test_a_wrapped_recording_says_what_it_does_not_know(page, show, wrapped):
+    show(wrapped)
+    assert "unknown" in page.inner_text("#queue")
+    assert "--limit" in page.inner_text("#summary")
+    assert {name for name, *_ in states(page)} == {"a", "b", "c", "idler"}
+    press(page, "End")
+    assert page.inner_text("#queue") == "empty"
+    assert [state[:2] for state in states(page)] == [("idler", "unknown")]
+    page.locator("#longest tr").first.click()
+    assert page.inner_text("#story-name") == "blocker"
+    page.click("#longest >> text=idler")
+    assert "alive throughout" in page.inner_text("#story-summary")
+
+
+def test_lanes_show_the_thread_and_equal_names_differ(page, show, twins):
+    show(twins)
+    written = page.evaluate("""() => {
+        const written = [];
+        pen.fillText = (words) => written.push(words);
+        drawChart();
+        return written;
+    }""")
+    assert {"east", "west"} <= set(written)
+    for shown in (written, names(page)):
+        assert len({name for name in shown if name.startswith("twin#")}) == 2
+
+
+def test_a_click_on_a_poll_picks_the_poll_and_a_button_goes_to_its_cause(page, show, relay):
+    show(relay)
+    x, y = page.evaluate("""[
+        xOf(events.findIndex(({ verb }) => verb === "clone")),
+        yOf(lanes.find((lane) => lane.name === "first")),
+    ]""")
+    page.click("#chart", position={"x": x, "y": y})
+    assert page.inner_text("#sentence").startswith("first poll")
+    page.click("#cause")
+    assert page.inner_text("#sentence").startswith("first spawn")

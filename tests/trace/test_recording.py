@@ -304,6 +304,22 @@ def test_the_newest_events_are_kept_and_the_rest_counted():
         assert recording._repr_html_().startswith("<iframe")
 
 
+def test_reading_takes_memory_for_the_events_and_not_for_the_limit():
+    if not os.path.exists("/proc/self/statm") or "asan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("needs to cap the address space")
+    output = run_script("""
+        import resource, wakeloop as wl
+
+        with wl.trace.record(limit=10_000_000) as recording:
+            wl.run(wl.sleep(0))
+        with open("/proc/self/statm") as status:
+            cap = int(status.read().split()[0]) * resource.getpagesize() + 2**27
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        print(recording.events[0].kind)
+    """)
+    assert output == "spawn\n"
+
+
 def test_a_recording_can_begin_and_end_inside_a_task():
     async def main():
         asyncio.current_task().set_name("main")

@@ -1,10 +1,13 @@
 """A recording as text and as Trace Event JSON, and the timeline beneath both."""
 
+import asyncio
 import json
+import time
 from collections import defaultdict
 
 import pytest
 
+import wakeloop as wl
 from wakeloop.trace import Event
 from wakeloop.trace.text import as_text
 from wakeloop.trace.timeline import Span, longest_polls, spans_of
@@ -13,8 +16,8 @@ from wakeloop.trace.timeline import Span, longest_polls, spans_of
 def made_up(*rows):
     """Events from rows of (time, kind, task id)."""
     return [
-        Event(time, kind, "job", task, "main", 1, "", "", "", None, 0, kind in ("spawn", "wake"))
-        for time, kind, task in rows
+        Event(at, kind, "job", task, "main", 1, "", "", "", None, 0, kind in ("spawn", "wake"))
+        for at, kind, task in rows
     ]
 
 
@@ -57,6 +60,28 @@ def test_text_tells_the_story_and_then_what_blocked(relay):
     assert "second wake_by_ref by task first" in lines
     assert any(line.startswith("first PENDING on Sleep at conftest.py:") for line in lines)
     assert ranking.split()[2] == "first"
+
+
+def test_text_keeps_the_longest_poll_and_the_live_tasks_when_the_ring_wraps(wrapped):
+    story, ranking = str(wrapped).split("Longest polls:\n")
+    assert ranking.split()[2:5] == ["blocker", "busy", "at"]
+    assert story.split("Alive throughout, with no events:")[1].split() == ["idler"]
+    assert "--limit" in ranking
+
+
+def test_a_dropped_poll_is_ranked_though_it_is_a_callback_or_has_not_ended():
+    async def main():
+        asyncio.current_task().set_name("main")
+        with wl.trace.record(limit=5) as recording:
+            asyncio.get_running_loop().call_soon(time.sleep, 0.05)
+            await asyncio.sleep(0)
+            time.sleep(0.1)
+            await_later = [wl.spawn(wl.ready(0)) for _ in range(10)]
+        await asyncio.gather(*await_later)
+        return recording
+
+    ranking = str(wl.run(main())).split("Longest polls:\n")[1].splitlines()
+    assert {line.split()[2] for line in ranking[:2]} == {"main", "(callback)"}
 
 
 def test_names_cannot_forge_lines_or_drive_the_terminal(hostile_recording, hostile_names, tmp_path):

@@ -1,10 +1,12 @@
 """What a recording holds."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 WAKER_KINDS = frozenset({"clone", "wake", "wake_by_ref", "drop"})
 BEGINNINGS = frozenset({"poll", "call"})
 ENDINGS = frozenset({"pending", "done", "return"})
+ENDED_TASK = "(a task that had ended)"
 
 
 class Cause(NamedTuple):
@@ -46,3 +48,20 @@ class Event(NamedTuple):
     """How many wakers the task has out afterwards. None for stock tasks and callbacks."""
     schedules: bool
     """Whether this earned a poll or a call. A wake that merges into an earlier one does not."""
+
+
+class DroppedPoll(NamedTuple):
+    """A long poll or call that began before the oldest event that was kept."""
+
+    first: Event
+    until: str | None
+    """The place at which it stopped, or "" at the task's end. None if it is still running."""
+    seconds: float
+
+
+class Unseen(NamedTuple):
+    """What a recording knows that its events do not show."""
+
+    polls: Sequence[DroppedPoll] = ()
+    tasks: Sequence[tuple[int, str]] = ()
+    """The id and name of each task that was alive throughout, and has no event."""

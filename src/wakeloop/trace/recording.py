@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from wakeloop.trace.events import Event
+from wakeloop.trace.events import Event, Unseen
 from wakeloop.trace.page import as_page
 from wakeloop.trace.replay import replay
 from wakeloop.trace.text import as_text, summary
@@ -26,7 +26,7 @@ class Recording:
         self.title = title
         self._log = Log(limit)
         self._ended = False
-        self._final: tuple[list[Event], int] | None = None
+        self._final: tuple[list[Event], int, Unseen] | None = None
 
     def __enter__(self) -> Self:
         self._log.open()
@@ -53,7 +53,7 @@ class Recording:
             case ".html" | ".htm":
                 content = as_page(*self._read(), self.title)
             case ".json":
-                content = as_trace_events(*self._read())
+                content = as_trace_events(*self._read()[:2])
             case _:
                 content = str(self)
         file.write_text(content, encoding="utf-8")
@@ -62,7 +62,7 @@ class Recording:
         return as_text(*self._read())
 
     def __repr__(self) -> str:
-        return f"<Recording of {summary(*self._read())}>"
+        return f"<Recording of {summary(*self._read()[:2])}>"
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles, script and keys apart from the notebook's.
@@ -70,7 +70,7 @@ class Recording:
         style = "width: 100%; height: 720px; border: 0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
-    def _read(self) -> tuple[list[Event], int]:
+    def _read(self) -> tuple[list[Event], int, Unseen]:
         if self._ended and self._final is None:
             self._final = replay(self._log)
         return self._final or replay(self._log)

@@ -4,7 +4,16 @@ from collections import Counter, defaultdict
 from types import CodeType
 from typing import NamedTuple
 
-from wakeloop.trace.events import BEGINNINGS, ENDINGS, WAKER_KINDS, Cause, Event
+from wakeloop.trace.events import (
+    BEGINNINGS,
+    ENDED_TASK,
+    ENDINGS,
+    WAKER_KINDS,
+    Cause,
+    DroppedPoll,
+    Event,
+    Unseen,
+)
 from wakeloop.trace.tracer import Log, Subject
 
 Place = tuple[CodeType, int]
@@ -25,13 +34,15 @@ class Record(NamedTuple):
     place: Place | None
 
 
-def replay(log: Log) -> tuple[list[Event], int]:
-    """The log's events, and how many older ones it has dropped."""
+def replay(log: Log) -> tuple[list[Event], int, Unseen]:
+    """The log's events, how many older ones it has dropped, and what else it knows."""
     dropped, rows = log.read()
     records = list(map(Record._make, rows))
     name_queued_callbacks(records)
     name_waker_owners(records, log.unfinished)
-    return Replay(log, records, whole=not dropped).events, dropped
+    replayed = Replay(log, records, whole=not dropped)
+    polls = replayed.polls_before(records[0].serial) if dropped and records else []
+    return replayed.events, dropped, Unseen(polls, replayed.quiet_tasks())
 
 
 def name_queued_callbacks(records: list[Record]) -> None:
@@ -123,7 +134,7 @@ class Replay:
         if subject:
             name, task_id = subject.name, self.task_id(subject)
         elif record.kind in WAKER_KINDS:
-            name, task_id = "(a task that had ended)", self.task_id(record.address)
+            name, task_id = ENDED_TASK, self.task_id(record.address)
         else:
             name, task_id = "", 0
         return Event(
@@ -140,6 +151,32 @@ class Replay:
             wakers=record.wakers if (subject.cell if subject else task_id) else None,
             schedules=record.schedules,
         )
+
+    def polls_before(self, oldest: int) -> list[DroppedPoll]:
+        polls = []
+        for seconds, start, thread, (serial, subject, what, place), ended, last in self.log.longest:
+            if serial < oldest:
+                first = Event(
+                    time=start - self.log.start,
+                    kind="poll" if subject else "call",
+                    task=subject.name if subject else "",
+                    task_id=self.task_id(subject) if subject else 0,
+                    thread=self.thread_name(thread),
+                    thread_id=thread,
+                    what=what,
+                    place=spell(place),
+                    busy_at=self.busy_at.get(serial, ""),
+                    by=None,
+                    wakers=None,
+                    schedules=False,
+                )
+                polls.append(DroppedPoll(first, spell(last) if ended else None, seconds))
+        return polls
+
+    def quiet_tasks(self) -> list[tuple[int, str]]:
+        seen = {event.task_id for event in self.events}
+        alive = [(self.task_id(subject), subject.name) for subject in self.log.unfinished]
+        return [(task, name) for task, name in alive if task not in seen]
 
     def cause(self, index: int, record: Record) -> Cause:
         if record.firing_timers:

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "timer_heap.h"
 
@@ -72,12 +73,29 @@ static inline void wl_ring_close(wl_ring *ring) {
     wl_rings_unlock();
 }
 
-/* Copy out what the ring holds, oldest first. Returns how many were ever written to it. */
-static inline uint64_t wl_ring_read(wl_ring *ring, wl_record *out) {
+static inline size_t wl_ring_length(const wl_ring *ring) {
+    return ring->written < ring->capacity ? ring->written : ring->capacity;
+}
+
+/* Copy what the ring holds, oldest first, to memory that the caller frees. `*out` is NULL if there
+ * was no room. Returns how many records were ever written to the ring. */
+static inline uint64_t wl_ring_read(wl_ring *ring, wl_record **out) {
+    size_t room = 0;
+    *out = NULL;
     wl_rings_lock();
+    while (room < wl_ring_length(ring)) {
+        room = wl_ring_length(ring);
+        if (ring->capacity - room > room / 8) room += room / 8; /* It may grow meanwhile. */
+        else room = ring->capacity;
+        wl_rings_unlock();
+        free(*out);
+        *out = malloc(room * sizeof(wl_record));
+        wl_rings_lock();
+    }
     uint64_t written = ring->written;
-    for (uint64_t at = written > ring->capacity ? written - ring->capacity : 0; at < written; at++)
-        *out++ = ring->records[at % ring->capacity];
+    size_t length = *out ? wl_ring_length(ring) : 0;
+    for (size_t index = 0; index < length; index++)
+        (*out)[index] = ring->records[(written - length + index) % ring->capacity];
     wl_rings_unlock();
     return written;
 }

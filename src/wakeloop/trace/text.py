@@ -4,11 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from wakeloop.trace.events import Event
+from wakeloop.trace.events import Event, Unseen
 from wakeloop.trace.timeline import Poll, longest_polls, spans_of
 
 WIDEST_NAME = 24
 RANKED = 5
+NOTHING_UNSEEN = Unseen()
 
 
 def printable(text: str) -> str:
@@ -59,38 +60,51 @@ def summary(events: Sequence[Event], dropped: int) -> str:
     text = f"{count(len(events), 'event')}, {count(tasks, 'task')}"
     if events:
         text += f", {duration(events[-1].time - events[0].time)}"
-    return text + (f"; {count(dropped, 'older event')} dropped" if dropped else "")
+    if dropped:
+        text += f"; {count(dropped, 'older event')} dropped (raise --limit or limit= to keep more)"
+    return text
 
 
-def culprit(poll: Poll, events: Sequence[Event]) -> tuple[str, str]:
+def culprit(poll: Poll) -> tuple[str, str]:
     """Whose poll it was, and where the time went."""
-    first = events[poll.span.start]
+    first = poll.first
     if first.busy_at:
         return first.task or "(callback)", f"busy at {brief(first.busy_at)}, under {first.what}"
     if not first.task_id:
         return "(callback)", first.what
-    last = None if poll.span.end is None else events[poll.span.end]
-    until = "where the recording ends" if last is None else brief(last.place) or "its end"
+    until = "where the recording ends" if poll.until is None else brief(poll.until) or "its end"
     return first.task, f"{first.what}, from {brief(first.place) or 'its start'} to {until}"
 
 
-def with_unique_names(events: Sequence[Event]) -> Sequence[Event]:
-    """Where tasks share a name, each has its id added."""
-    names = {event.task_id: event.task for event in events if event.task_id}
+def told_apart(names: dict[int, str]) -> dict[int, str]:
+    """A new name, with its id added, for each that shares its name."""
     uses = Counter(names.values())
-    renamed = {task: f"{name}#{task}" for task, name in names.items() if uses[name] > 1}
+    return {key: f"{name}#{key}" for key, name in names.items() if uses[name] > 1}
+
+
+def with_unique_names(events: Sequence[Event], unseen: Unseen) -> tuple[Sequence[Event], Unseen]:
+    """Where tasks or threads share a name, each has its id added."""
+    every = [*events, *(poll.first for poll in unseen.polls)]
+    tasks = told_apart(dict(unseen.tasks) | {e.task_id: e.task for e in every if e.task_id})
+    threads = told_apart({event.thread_id: event.thread for event in every})
+    if not tasks and not threads:
+        return events, unseen
 
     def rename(event: Event) -> Event:
-        if (by := event.by) and by.task_id in renamed:
-            by = by._replace(name=renamed[by.task_id])
-        return event._replace(task=renamed.get(event.task_id, event.task), by=by)
+        if (by := event.by) and by.task_id in tasks:
+            by = by._replace(name=tasks[by.task_id])
+        thread = threads.get(event.thread_id, event.thread)
+        return event._replace(task=tasks.get(event.task_id, event.task), thread=thread, by=by)
 
-    return list(map(rename, events)) if renamed else events
+    return list(map(rename, events)), Unseen(
+        [poll._replace(first=rename(poll.first)) for poll in unseen.polls],
+        [(task, tasks.get(task, name)) for task, name in unseen.tasks],
+    )
 
 
-def as_text(events: Sequence[Event], dropped: int) -> str:
+def as_text(events: Sequence[Event], dropped: int, unseen: Unseen = NOTHING_UNSEEN) -> str:
     """A line for each event of a task and for each callback, and then the longest polls."""
-    events = with_unique_names(events)
+    events, unseen = with_unique_names(events, unseen)
     shown = [event for event in events if event.kind not in ("queue", "return")]
     names = {event.task: printable(event.task) or "-" for event in shown}
     threads = {event.thread: printable(event.thread) for event in shown}
@@ -107,9 +121,12 @@ def as_text(events: Sequence[Event], dropped: int) -> str:
         lines.append(
             row(time, threads[event.thread], names[event.task], verb(event), detail(event))
         )
-    if polls := longest_polls(events, spans_of(events))[:RANKED]:
+    if unseen.tasks:
+        lines += ["", "Alive throughout, with no events:"]
+        lines += [f"  {printable(name)}" for _, name in unseen.tasks]
+    if polls := longest_polls(events, spans_of(events), unseen.polls)[:RANKED]:
         lines += ["", "Longest polls:"]
-        culprits = [[*map(printable, culprit(poll, events))] for poll in polls]
+        culprits = [[*map(printable, culprit(poll))] for poll in polls]
         width = min(max(len(name) for name, _ in culprits), WIDEST_NAME)
         for poll, (name, where) in zip(polls, culprits, strict=True):
             lines.append(f"{duration(poll.seconds):>10}  {name:<{width}}  {where}")

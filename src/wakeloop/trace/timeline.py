@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from wakeloop.trace.events import BEGINNINGS, ENDINGS, Event
+from wakeloop.trace.events import BEGINNINGS, ENDINGS, DroppedPoll, Event
 
 
 class Span(NamedTuple):
@@ -22,7 +22,11 @@ class Span(NamedTuple):
 class Poll(NamedTuple):
     """The longest poll of one task, or the longest call of one callback."""
 
-    span: Span
+    span: Span | None
+    """None if its events were dropped."""
+    first: Event
+    until: str | None
+    """As for a `DroppedPoll`."""
     seconds: float
     """Without the time of tasks that it started eagerly."""
     polls: int
@@ -76,7 +80,9 @@ def seconds_of(span: Span, events: Sequence[Event]) -> float:
     return events[-1 if span.end is None else span.end].time - events[span.start].time
 
 
-def longest_polls(events: Sequence[Event], spans: Sequence[Span]) -> list[Poll]:
+def longest_polls(
+    events: Sequence[Event], spans: Sequence[Span], dropped: Sequence[DroppedPoll] = ()
+) -> list[Poll]:
     """One for each task, and for each callback by name, with the longest first."""
     own: dict[Span, float] = {}
     queued: defaultdict[int, float] = defaultdict(float)
@@ -94,12 +100,16 @@ def longest_polls(events: Sequence[Event], spans: Sequence[Span]) -> list[Poll]:
                 own[stack[-1]] -= seconds
             stack.append(span)
 
-    groups: defaultdict[int | str, list[Span]] = defaultdict(list)
-    for span in own:
-        groups[span.task_id or events[span.start].what].append(span)
+    groups: defaultdict[int | str, list[tuple[Span | None, Event, str | None, float]]]
+    groups = defaultdict(list)
+    for span, seconds in own.items():
+        first, until = events[span.start], None if span.end is None else events[span.end].place
+        groups[span.task_id or first.what].append((span, first, until, seconds))
+    for poll in dropped:
+        groups[poll.first.task_id or poll.first.what].append((None, *poll))
     polls = []
     for group in groups.values():
-        longest = max(group, key=own.__getitem__)
-        total = sum(own[span] for span in group)
-        polls.append(Poll(longest, own[longest], len(group), total, queued[longest.task_id]))
+        longest = max(group, key=lambda each: each[3])
+        total = sum(each[3] for each in group)
+        polls.append(Poll(*longest, len(group), total, queued[longest[1].task_id]))
     return sorted(polls, key=lambda poll: -poll.seconds)

@@ -34,6 +34,7 @@ from wakeloop.runtime.ready_queue cimport (
 )
 from wakeloop.runtime.runtime cimport Runtime, current_runtime
 from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future, place_of
+from wakeloop.trace.ranking cimport Ranking
 from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
 import asyncio
@@ -65,7 +66,7 @@ cdef extern from "rings.h" nogil:
     uint64_t wl_rings_append(wl_record record)
     void wl_ring_open(wl_ring* ring)
     void wl_ring_close(wl_ring* ring)
-    uint64_t wl_ring_read(wl_ring* ring, wl_record* out)
+    uint64_t wl_ring_read(wl_ring* ring, wl_record** out)
 
 
 cdef extern from "context_watcher.h":
@@ -131,7 +132,7 @@ cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple 
         return 0
     entry = (write(kind, address, word), subject, what, place)
     for log in tuple(open_logs):
-        (<Log>log).notes.append(entry)
+        (<Log>log).add(kind, address, entry)
     if kind == PENDING or kind == DONE or kind == RETURN:
         end_step()
     elif kind == POLL or kind == CALL or (kind == SPAWN and address):
@@ -301,9 +302,11 @@ cdef class Log:
 
     cdef wl_ring ring
     cdef object notes
+    cdef Ranking ranking
     cdef readonly double start
     cdef readonly tuple opener  # The thread that opened it, and the task that did or None.
     cdef readonly list unfinished
+    cdef readonly list longest
     cdef readonly list samples
     cdef readonly dict thread_names
 
@@ -315,7 +318,9 @@ cdef class Log:
         self.ring.records = allocate(limit)
         self.ring.capacity = limit
         self.notes = deque(maxlen=limit + SPARE_NOTES)
+        self.ranking = Ranking()
         self.unfinished = []
+        self.longest = []
         self.samples = []
         self.thread_names = {}
         self.opener = (0, None)
@@ -356,10 +361,19 @@ cdef class Log:
                 thread_names.clear()
                 eager_tasks.clear()
 
+    cdef int add(self, Kind kind, void* address, tuple entry) except -1:
+        self.notes.append(entry)
+        if kind == PENDING or kind == DONE or kind == RETURN:
+            self.ranking.end(thread_number(), entry[3])
+        elif kind == POLL or kind == CALL or (kind == SPAWN and address):
+            self.ranking.begin(thread_number(), entry)
+        return 0
+
     cdef int copy_shared_state(self) except -1:
         learn_thread_names()
         self.thread_names.update(thread_names)
         self.unfinished[:] = subjects.copy().values()
+        self.longest[:] = self.ranking.polls()
         self.samples[:] = copy_samples()
         return 0
 
@@ -368,9 +382,11 @@ cdef class Log:
         with switch:
             if self in open_logs:
                 self.copy_shared_state()
-        cdef wl_record* records = allocate(self.ring.capacity)
-        cdef uint64_t written = wl_ring_read(&self.ring, records)
+        cdef wl_record* records = NULL
+        cdef uint64_t written = wl_ring_read(&self.ring, &records)
         cdef size_t index, kept = min(written, self.ring.capacity)
+        if kept and not records:
+            raise MemoryError(f"there is no room to read {kept} events: lower the limit")
         try:
             notes = {entry[0]: entry[1:] for entry in self.notes.copy()}
             return written - kept, [

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
-from wakeloop.trace.events import Event
-from wakeloop.trace.text import culprit, detail, printable, summary, verb
+from wakeloop.trace.events import ENDED_TASK, Event, Unseen
+from wakeloop.trace.text import culprit, detail, printable, summary, verb, with_unique_names
 from wakeloop.trace.timeline import longest_polls, queued_callbacks, spans_of
 
 HERE = Path(__file__).parent
-SCRIPTS = ("model.js", "chart.js", "panels.js", "controls.js")
+SCRIPTS = ("model.js", "chart.js", "tables.js", "panels.js", "tasks.js", "controls.js")
 
 
-def as_page(events: Sequence[Event], dropped: int, title: str) -> str:
-    data = json.dumps(page_data(events, dropped, title), separators=(",", ":"))
+def as_page(events: Sequence[Event], dropped: int, unseen: Unseen, title: str) -> str:
+    events, unseen = with_unique_names(events, unseen)
+    data = json.dumps(page_data(events, dropped, unseen, title), separators=(",", ":"))
     return Template(read("page.html")).substitute(
         style=read("page.css"),
         script="\n".join(map(read, SCRIPTS)),
@@ -29,7 +30,9 @@ def read(name: str) -> str:
     return (HERE / name).read_text(encoding="utf-8")
 
 
-def page_data(events: Sequence[Event], dropped: int, title: str) -> dict[str, object]:
+def page_data(
+    events: Sequence[Event], dropped: int, unseen: Unseen, title: str
+) -> dict[str, object]:
     """Rows of numbers, in which each string is an index into `strings`. model.js reads them."""
     strings: dict[str, int] = {}
 
@@ -38,13 +41,18 @@ def page_data(events: Sequence[Event], dropped: int, title: str) -> dict[str, ob
 
     spans = spans_of(events)
     names = {event.by.task_id: event.by.name for event in events if event.by}
-    names |= {event.task_id: event.task for event in events}
-    coroutines = {event.task_id: event.what for event in events if event.kind in ("spawn", "poll")}
+    names |= {event.task_id: event.task for event in events} | dict(unseen.tasks)
+    every = [*(poll.first for poll in unseen.polls), *events]
+    coroutines = {event.task_id: event.what for event in every if event.kind in ("spawn", "poll")}
+    # A waker may outlive its task, so its events alone do not show that the task is alive.
+    alive = {event.task_id for event in events if not event.task.startswith(ENDED_TASK)}
+    alive.update(dict(unseen.tasks))
     return {
         "title": printable(title),
         "summary": summary(events, dropped),
+        "dropped": dropped,
         "tasks": [
-            [task, intern(name), intern(coroutines.get(task, ""))]
+            [task, intern(name), intern(coroutines.get(task, "")), task not in alive]
             for task, name in sorted(names.items())
             if task
         ],
@@ -65,13 +73,13 @@ def page_data(events: Sequence[Event], dropped: int, title: str) -> dict[str, ob
         ],
         "longest": [
             [
-                *map(intern, culprit(poll, events)),
-                poll.span.start,
-                poll.span.end,
+                poll.first.task_id,
+                *map(intern, culprit(poll)),
+                *(poll.span[2:4] if poll.span else (None, None)),
                 poll.polls,
                 *(round(time * 1e9) for time in (poll.seconds, poll.total, poll.longest_queued)),
             ]
-            for poll in longest_polls(events, spans)
+            for poll in longest_polls(events, spans, unseen.polls)
         ],
         "strings": [printable(text) for text in strings],
     }

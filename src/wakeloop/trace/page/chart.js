@@ -1,7 +1,7 @@
 // Draws the lanes on a canvas. Only what is in view is drawn, and of what falls on one pixel, only
 // the first.
 
-const LANE = 28;
+const LANE = hasManyThreads ? 34 : 28;
 const RULER = 26;
 const MARGIN = 16;
 const MOST_ARROWS = 300;
@@ -11,8 +11,10 @@ const scroller = document.getElementById("lanes");
 const canvas = document.getElementById("chart");
 const pen = canvas.getContext("2d");
 
-// `from` and `to` are the places on `axis` at the edges of the plot.
-const view = { axis: axes.squeezed, from: 0, to: 1, cursor: 0, width: 0, height: 0, names: 0 };
+// `from` and `to` are the places on `axis` at the edges of the plot. `lane` is the chosen one.
+const view = {
+  axis: axes.squeezed, from: 0, to: 1, cursor: 0, lane: null, width: 0, height: 0, names: 0,
+};
 
 const axisLength = () => view.axis.at(-1) || 1;
 const plotLeft = () => view.names + MARGIN;
@@ -37,14 +39,14 @@ function fill(name, x, y, width, height) {
   pen.fillRect(x, y, width, height);
 }
 
-// Writes as much as fits, and returns the width that it took.
-function write(words, name, x, y, room) {
+// Writes as much as fits, always with the last `tail` letters, and returns the width that it took.
+function write(words, name, x, y, room, tail = 0) {
   let shown = words.slice(0, Math.max(room / 3, 0));
   if (shown !== words || pen.measureText(shown).width > room) {
-    const widthOf = (length) => pen.measureText(`${words.slice(0, length)}\u2026`).width;
-    const length = lastAtMost(shown.length, widthOf, room);
-    if (length < 4) return 0;
-    shown = `${words.slice(0, length)}\u2026`;
+    const cut = (length) => `${words.slice(0, length)}\u2026${words.slice(words.length - tail)}`;
+    const length = lastAtMost(shown.length, (each) => pen.measureText(cut(each)).width, room);
+    if (length < 0 || length + tail < 4) return 0;
+    shown = cut(length);
   }
   pen.fillStyle = colour(name);
   pen.fillText(shown, x, y);
@@ -53,7 +55,7 @@ function write(words, name, x, y, room) {
 
 function resizeCanvas() {
   const [width, height] = [scroller.clientWidth, scroller.clientHeight];
-  Object.assign(view, { width, height, names: Math.min(200, width / 4.5) });
+  Object.assign(view, { width, height, names: clamp(width / 4.5, 130, 200) });
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   const below = Math.max(RULER + lanes.length * LANE - height, 0);
@@ -68,7 +70,7 @@ function drawChart() {
   if (!events.length) return;
 
   const shown = lanes.slice(rowAt(RULER), rowAt(view.height) + 1);
-  const chosen = laneOf(events[view.cursor].task);
+  const chosen = view.lane;
   const [first, last] = [momentBefore(view.names), momentBefore(view.width)];
   const ticks = rulerTicks();
   fill("chosen", 0, yOf(chosen) - LANE / 2, view.width, LANE);
@@ -76,8 +78,9 @@ function drawChart() {
   for (const lane of shown) drawSpans(lane, first, last);
   const drewAll = drawArrows(first, last);
   fill("ink", Math.round(xOf(view.cursor)), 0, 1, view.height);
-  dot(xOf(view.cursor) + 0.5, yOf(chosen), 4.5, "card");
-  dot(xOf(view.cursor) + 0.5, yOf(chosen), 3, "ink");
+  const y = yOf(laneOf(events[view.cursor].task));
+  dot(xOf(view.cursor) + 0.5, y, 4.5, "card");
+  dot(xOf(view.cursor) + 0.5, y, 3, "ink");
   drawNames(shown, chosen);
   drawRuler(ticks);
   if (!drewAll) write("Zoom in to see every wake", "wake", 12, RULER / 2, view.names - 12);
@@ -110,8 +113,9 @@ function drawSpans(lane, first, last) {
 }
 
 function labelSpan(span, left, y, width) {
-  const time = duration((events[span.end] ?? events.at(-1)).time - events[span.start].time);
-  if (span.state === "running") write(time, "on-bar", left + 4, y + 0.5, width - 5);
+  const time = duration(lengthOf(span));
+  const thread = hasManyThreads && width > 120 ? ` on ${events[span.start].thread}` : "";
+  if (span.state === "running") write(time + thread, "on-bar", left + 4, y + 0.5, width - 5);
   if (span.state === "waiting" && width > 110) {
     write(`${time} ${events[span.start].detail}`, "faint", left + 6, y - 7, width - 14);
   }
@@ -162,9 +166,14 @@ function drawNames(shown, chosen) {
   fill("rule", view.names, 0, 1, view.height);
   for (const lane of shown) {
     setFont(12, lane.id ? 600 : 400);
-    const used = write(lane.name, lane.id ? "ink" : "faint", 12, yOf(lane), view.names - 18);
+    const threads = hasManyThreads ? [...lane.threads].join(", ") : "";
+    const y = yOf(lane) - (threads ? 6 : 0);
+    // Names most often differ at their ends.
+    const used = write(lane.name, lane.id ? "ink" : "faint", 12, y, view.names - 18, 6);
     setFont(11);
-    if (lane.id) write(lane.coroutine, "faint", used + 19, yOf(lane), view.names - used - 25);
+    if (lane.id) write(lane.coroutine, "faint", used + 19, y, view.names - used - 25);
+    setFont(10);
+    write(threads, "faint", 12, y + 13, view.names - 18, 6);
     if (lane === sources.callback) fill("rule", 0, yOf(lane) + LANE / 2, view.width, 1);
   }
 }

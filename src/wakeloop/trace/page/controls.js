@@ -1,7 +1,5 @@
 // The keyboard, the pointer and the buttons, and the start of the page.
 
-const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
-
 let drawIsDue = false;
 
 function redraw() {
@@ -37,21 +35,30 @@ function useAxis(axis) {
 }
 
 // Moves the cursor, and the view as little as will show it.
-function goTo(moment) {
+function goTo(moment, lane) {
   if (!events.length) return;
   view.cursor = clamp(moment, 0, events.length - 1);
+  view.lane = lane ?? laneOf(events[view.cursor].task);
   const [place, length] = [placeOf(view.cursor), view.to - view.from];
   if (place < view.from || place > view.to) showRange(place - length / 2, length);
-  const top = laneOf(events[view.cursor].task).row * LANE;
+  const top = view.lane.row * LANE;
   scroller.scrollTop = clamp(scroller.scrollTop, top + LANE + RULER - view.height, top);
-  showMoment(view.cursor, goTo);
+  showMoment(view.cursor, view.lane);
+  markEntry(view.lane);
   redraw();
 }
 
 function step(direction, withinTask) {
   if (!withinTask || !events.length) return goTo(view.cursor + direction);
-  const lane = laneOf(events[view.cursor].task);
-  goTo(lane.moments[eventIndexAt(lane, view.cursor) + direction] ?? view.cursor);
+  const { lane, cursor } = view;
+  const index = direction > 0 ? eventIndexAt(lane, cursor) + 1 : eventIndexAt(lane, cursor - 1);
+  goTo(lane.moments[index] ?? cursor, lane);
+}
+
+function stepLane(direction) {
+  const choices = lanes.filter((lane) => lane.id || lane.moments.length);
+  const lane = choices[choices.indexOf(view.lane) + direction];
+  if (lane) goTo(view.cursor, lane);
 }
 
 function showPoll(start, end) {
@@ -60,10 +67,13 @@ function showPoll(start, end) {
   goTo(start);
 }
 
-// The event nearest to a point: in that lane if it has any, and else in any.
-function momentNear(x, y) {
+// The start of the poll at a point, or else the nearest event: in that lane if it has any.
+function momentNear(x, lane) {
   const before = momentBefore(x);
-  const lane = y > RULER ? lanes[rowAt(y)] : null;
+  const isUnder = (slack) => ({ state, start, end }) =>
+    state === "running" && xOf(start) - slack <= x && x <= xOf(end) + slack;
+  const poll = lane?.spans.find(isUnder(0)) ?? lane?.spans.find(isUnder(2));
+  if (poll) return poll.start;
   const index = lane?.moments.length ? eventIndexAt(lane, before) : null;
   const pair = [0, 1].map((next) => (index === null ? before + next : lane.moments[index + next]));
   const distance = (moment) => (events[moment] ? Math.abs(xOf(moment) - x) : Infinity);
@@ -81,14 +91,23 @@ const KEYS = {
   "=": () => zoom(2),
   "-": () => zoom(1 / 2),
   0: fit,
+  "/": () => { search.focus(); search.select(); },
 };
 
 addEventListener("keydown", (key) => {
-  if (!Object.hasOwn(KEYS, key.key) || key.ctrlKey || key.metaKey || key.altKey) return;
+  if (!Object.hasOwn(KEYS, key.key) || isShortcut(key) || key.target === search) return;
   key.preventDefault();
   KEYS[key.key](key);
 });
 
+scroller.onkeydown = (key) => {
+  const direction = { ArrowUp: -1, ArrowDown: 1 }[key.key];
+  if (!direction || isShortcut(key)) return;
+  key.preventDefault();
+  stepLane(direction);
+};
+
+byId("cause").onclick = KEYS.c;
 byId("back").onclick = (click) => step(-1, click.shiftKey);
 byId("forward").onclick = (click) => step(1, click.shiftKey);
 byId("zoom-out").onclick = KEYS["-"];
@@ -111,7 +130,11 @@ canvas.onpointermove = (pointer) => {
 };
 
 canvas.onpointerup = (pointer) => {
-  if (drag && !drag.moved && events.length) goTo(momentNear(pointer.offsetX, pointer.offsetY));
+  if (drag && !drag.moved && events.length) {
+    const lane = pointer.offsetY > RULER ? lanes[rowAt(pointer.offsetY)] : undefined;
+    const moment = pointer.offsetX < view.names ? view.cursor : momentNear(pointer.offsetX, lane);
+    goTo(moment, lane?.id || lane?.moments.length ? lane : undefined);
+  }
   drag = null;
 };
 
@@ -139,5 +162,5 @@ if (!events.length) byId("sentence").textContent = "No wakeloop executor ran mea
 resizeCanvas();
 useAxis(axes.squeezed);
 fit();
-showRanking(showPoll);
 goTo(0);
+showEntries();

@@ -10,11 +10,11 @@ const events = data.events.map(([time, task, verb, detail, thread, place, wakers
   by: by.length ? { kind: text(by[0]), task: by[1], moment: by[2] } : null,
 }));
 
-const newLane = (name, more) => ({ name, spans: [], moments: [], ...more });
+const newLane = (name, more) => ({ name, spans: [], moments: [], threads: new Set(), ...more });
 
 const tasks = new Map(
-  data.tasks.map(([id, name, coroutine]) => [
-    id, newLane(text(name), { id, coroutine: text(coroutine) }),
+  data.tasks.map(([id, name, coroutine, isGone]) => [
+    id, newLane(text(name), { id, coroutine: text(coroutine), isGone }),
   ]),
 );
 
@@ -34,6 +34,7 @@ for (const [task, state, start, end, cause] of data.spans) {
   const lane = laneOf(task);
   const span = { state: text(state), start, end: end ?? Infinity, cause };
   lane.spans.push(span);
+  if (span.state === "running") lane.threads.add(events[start].thread);
   const by = cause === null ? null : events[cause].by;
   if (by) {
     const source = by.task ? laneOf(by.task) : sources[by.kind];
@@ -41,6 +42,28 @@ for (const [task, state, start, end, cause] of data.spans) {
     arrows.push({ source, from: by.moment, lane, to: start, span });
   }
 }
+
+for (const lane of tasks.values()) {
+  lane.isOlder = !lane.moments.some((moment) => events[moment].verb === "spawn");
+  const end = lane.moments.find((moment) => events[moment].verb === "done");
+  lane.unknownUntil = lane.isOlder && !lane.isGone ? lane.spans[0]?.start ?? end ?? Infinity : 0;
+}
+
+// The queue may hold things that joined it before the first event. It is first in, first out, so
+// they have left once something that joined later has run.
+const queueIsKnownFrom = (() => {
+  const older = [...tasks.values()].filter((lane) => lane.isOlder);
+  if (!data.dropped && !older.length) return 0;
+  const firstRun = Math.min(
+    arrows[0]?.to ?? Infinity, data.callbacks.find(([, , end]) => end !== null)?.[2] ?? Infinity,
+  );
+  return older.reduce(
+    (last, { spans: [span] }) => (span?.state === "running" ? Math.max(last, span.start) : last),
+    firstRun,
+  );
+})();
+
+const hasManyThreads = events.some(({ thread }) => thread !== events[0].thread);
 
 const lanes = [
   ...Object.values(sources).filter((lane) => lane.isSource || lane.moments.length),
@@ -70,13 +93,21 @@ function spanAt(lane, moment) {
 // Null for a stock asyncio task, which has none.
 const wakersAt = (lane, moment) => events[lane.moments[eventIndexAt(lane, moment)]]?.wakers ?? null;
 
-// The tasks that are alive, and the ready queue from its front.
+const lengthOf = ({ start, end }) => (events[end] ?? events.at(-1)).time - events[start].time;
+
+function timeSpent(lane) {
+  const times = { running: 0, queued: 0, waiting: 0 };
+  for (const span of lane.spans) times[span.state] += lengthOf(span);
+  return times;
+}
+
+// The tasks that are alive, with no span if their state is unknown, and the queue from its front.
 function snapshotAt(moment) {
   const alive = [];
   const queue = [];
   for (const lane of tasks.values()) {
     const span = spanAt(lane, moment);
-    if (span) alive.push({ lane, span });
+    if (span || moment < lane.unknownUntil) alive.push({ lane, span });
     if (span?.state === "queued") queue.push({ kind: "task", name: lane.name, since: span.start });
   }
   for (const [name, since, end] of data.callbacks) {
@@ -117,3 +148,5 @@ function duration(time) {
 
 const instant = (time) => `${(time / 1e6).toFixed(3)} ms`;
 const grouped = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
+const clamp = (value, least, most) => Math.max(least, Math.min(value, most));

@@ -1,87 +1,75 @@
-// The parts of the page that are text. Everything goes in through `textContent` or as a text node.
+// The panels that follow the cursor: the event, the ready queue, each task's state, and the story
+// of the chosen task.
 
-const MOST_ROWS = 100;
+const UNRECORDED = data.dropped ? "older events were dropped" : "the recording began later";
 
-const byId = (id) => document.getElementById(id);
+const states = new Table(
+  "states",
+  ({ lane, span }) => {
+    const state = span?.state ?? "unknown";
+    const reason = state === "waiting" ? events[span.start].detail : "";
+    return [
+      textCell(lane.name),
+      element("td", "", element("i", state), `${state} `, element("small", "", reason)),
+      element("td", "number", wakersAt(lane, view.cursor) ?? "\u2013"),
+    ];
+  },
+  ({ lane, span }) => goTo(span?.start ?? view.cursor, lane),
+);
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  if (className === "text") made.title = made.textContent;
-  return made;
-}
+const story = new Table(
+  "story-events",
+  (moment) => {
+    const { time, verb, detail } = events[moment];
+    return [element("td", "number", instant(time)), textCell(`${verb} ${detail}`)];
+  },
+  (moment) => goTo(moment),
+);
 
-function clickableRow(cells, act) {
-  const row = element("tr", "", ...cells);
-  row.tabIndex = 0;
-  row.onclick = act;
-  row.onkeydown = (key) => key.key === "Enter" && act();
-  return row;
-}
-
-// Fills `parent` with the first of `items`, and says how many more there are.
-function showSome(parent, items, show, note) {
-  parent.replaceChildren(...items.slice(0, MOST_ROWS).map(show));
-  const leftOut = items.length - MOST_ROWS;
-  if (leftOut > 0) parent.append(note(`and ${grouped(leftOut)} more`));
-}
-
-const noteItem = (words) => element("li", "note", words);
-const noteRow = (words) =>
-  element("tr", "", Object.assign(element("td", "note", words), { colSpan: 3 }));
-
-function showMoment(moment, goTo) {
+function showMoment(moment, chosen) {
   const event = events[moment];
-  const chosen = laneOf(event.task);
+  const lane = laneOf(event.task);
   byId("position").textContent =
     `Event ${grouped(moment + 1)} of ${grouped(events.length)}, at ${instant(event.time)}`;
   byId("sentence").replaceChildren(
-    element("strong", "", chosen.id ? chosen.name : "callback"),
+    element("strong", "", lane.id ? lane.name : "callback"),
     " ", element("em", "", event.verb), " ", event.detail,
   );
   byId("whereabouts").textContent = `thread ${event.thread}\n${event.place}`;
+  byId("cause").ariaDisabled = causeOf(moment) === moment;
 
   const { alive, queue } = snapshotAt(moment);
-  showSome(byId("queue"), queue, ({ kind, name }) => element("li", kind, name), noteItem);
-  if (!queue.length) byId("queue").append(noteItem("empty"));
-
-  // The task that the event is about must not be among those left out.
-  const place = alive.findIndex(({ lane }) => lane === chosen);
-  if (place >= MOST_ROWS) alive.unshift(...alive.splice(place, 1));
-  const showTask = ({ lane, span }) => {
-    const reason = element("small", "", span.state === "waiting" ? events[span.start].detail : "");
-    const row = clickableRow(
-      [
-        element("td", "text", lane.name),
-        element("td", "text", element("i", span.state), `${span.state} `, reason),
-        element("td", "number", wakersAt(lane, moment) ?? "\u2013"),
-      ],
-      () => goTo(span.start),
-    );
-    row.classList.toggle("chosen", lane === chosen);
-    return row;
-  };
-  showSome(byId("states"), alive, showTask, noteRow);
+  showQueue(queue, moment >= queueIsKnownFrom);
+  states.show(alive, alive.findIndex((task) => task.lane === chosen));
+  showStory(chosen);
 }
 
-function showRanking(showPoll) {
-  const worst = data.longest[0]?.[5] || 1;
-  const showTask = ([name, where, start, end, polls, longest, total, queued]) => {
-    const bar = element("div", "");
-    bar.style.width = `${(100 * longest) / worst}%`;
-    return clickableRow(
-      [
-        element("td", "number", duration(longest)),
-        element("td", "", element("div", "meter", bar)),
-        element("td", "text", text(name)),
-        element("td", "text", text(where)),
-        element("td", "number", grouped(polls)),
-        element("td", "number", duration(total)),
-        element("td", "number", queued ? duration(queued) : "\u2013"),
-      ],
-      () => showPoll(start, end ?? events.length - 1),
-    );
-  };
-  showSome(byId("longest"), data.longest, showTask, noteRow);
+function showQueue(queue, isKnown) {
+  const note = (words) => element("li", "note", words);
+  const items = queue.slice(0, MOST_ROWS).map(({ kind, name }) => element("li", kind, name));
+  if (queue.length > MOST_ROWS) items.push(note(`and ${grouped(queue.length - MOST_ROWS)} more`));
+  if (!isKnown) items.unshift(note(`${queue.length ? "partly " : ""}unknown: ${UNRECORDED}`));
+  byId("queue").replaceChildren(...(items.length ? items : [note("empty")]));
+}
+
+function showStory(lane) {
+  byId("story-name").textContent = lane.name;
+  byId("story-summary").textContent = summarise(lane);
+  story.show(lane.moments, eventIndexAt(lane, view.cursor));
+}
+
+function summarise(lane) {
+  if (!lane.moments.length) return `It was alive throughout, with no events: ${UNRECORDED}.`;
+  const { running, queued, waiting } = timeSpent(lane);
+  const polls = lane.spans.filter(({ state }) => state === "running").length;
+  const where = lane.threads.size ? ` on ${[...lane.threads].join(", ")}` : "";
+  const ran = `${duration(running)}${where}`;
+  if (!lane.id) return `${counted(polls, "call")} took ${ran}.`;
+  const ending = lane.moments.map((moment) => events[moment]).findLast(({ verb }) => verb === "done");
+  return [
+    `${counted(polls, "poll")} of ${lane.coroutine || "it"} took ${ran}.`,
+    `It was queued for ${duration(queued)} and waited for ${duration(waiting)}.`,
+    ending ? `It ended: ${ending.detail}.` : "It had not ended.",
+    lane.isOlder ? `This is not its whole life: ${UNRECORDED}.` : "",
+  ].join(" ");
 }
