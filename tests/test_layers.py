@@ -26,6 +26,7 @@ LAYERS = """
     : __init__
     trace: events probe sampler ranking tracer replay timeline text trace_event page recording
     trace: hangs __init__
+    cli.startup: wakeloop_hooks sitecustomize __init__
     cli: stopwatch launch results comparison watching __init__
     : __main__
 """

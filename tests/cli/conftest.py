@@ -12,6 +12,7 @@ class Shell:
     def __init__(self, folder):
         self.folder = folder
         self.started = []
+        self.variables = {"PYTHONIOENCODING": "utf-8"}
 
     def write(self, name, content):
         path = self.folder / name
@@ -24,7 +25,7 @@ class Shell:
         process = subprocess.Popen(
             [sys.executable, *words],
             cwd=self.folder,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            env=os.environ | self.variables,
             encoding="utf-8",
             **streams | options,
         )

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import sys
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_a_loop_that_fails_is_shown_as_failed_beside_the_rest(shell, fault, verd
 @pytest.mark.parametrize(
     ("source", "options", "verdict"),
     [
-        ("import wakeloop; wakeloop.run(wakeloop.ready(1))", [], "never asked asyncio for a loop"),
+        ("import wakeloop; wakeloop.run(wakeloop.ready(1))", [], "own choice, wakeloop."),
+        ("import asyncio; asyncio.new_event_loop().close()", [], "never ran an asyncio loop"),
         ("import signal; signal.pause()", ["--timeout", "1"], "still running after 1 s"),
     ],
 )
@@ -74,6 +76,64 @@ def test_a_program_that_cannot_be_timed_gets_no_figures(shell, source, options, 
     status, output, _ = shell.wakeloop("compare", "--loops", "asyncio", *options, "app.py")
     assert (status, output.count("\n")) == (1, 1)
     assert verdict in output
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_children_are_switched_and_counted(shell, method):
+    shell.write(
+        "app.py",
+        f"""
+        import asyncio, multiprocessing, time
+
+        async def work(barrier):
+            with open("runs", "a") as runs:
+                print(type(asyncio.get_running_loop()).__module__.split(".")[0], file=runs)
+            held = b"x" * 2**26
+            barrier.wait()
+            until = time.process_time() + 0.3
+            while time.process_time() < until:
+                pass
+
+        def child(barrier):
+            asyncio.run(work(barrier))
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            barrier = context.Barrier(2)
+            children = [context.Process(target=child, args=[barrier]) for _ in range(2)]
+            [each.start() for each in children]
+            [each.join() for each in children]
+        """,
+    )
+    output = shell.wakeloop("compare", "--loops=wakeloop", "--runs=1", "--json", "app.py")[1]
+    assert (shell.folder / "runs").read_text().split() == ["wakeloop"] * 4
+    (row,) = json.loads(output)["loops"]
+    if sys.platform == "linux":
+        assert row["cpu_seconds"]["mean"] > 0.6
+        assert row["peak_bytes"]["mean"] > 2**27
+
+
+OWN_LOOP = "import asyncio; asyncio.SelectorEventLoop().run_until_complete(asyncio.sleep(0))"
+
+
+@pytest.mark.parametrize(
+    "then",
+    [OWN_LOOP, f"import subprocess, sys; subprocess.run([sys.executable, '-c', {OWN_LOOP!r}])"],
+    ids=["here", "in a child"],
+)
+def test_a_row_fails_if_any_other_loop_ran(shell, then):
+    shell.write("app.py", f"import asyncio; asyncio.run(asyncio.sleep(0))\n{then}")
+    words = ["--loops=asyncio,wakeloop", "--runs=1", "--json", "app.py"]
+    stock, ours = json.loads(shell.wakeloop("compare", *words)[1])["loops"]
+    assert (stock["failed"], ours["failed"], "ratio" in ours) == (False, True, False)
+    assert "SelectorEventLoop, in place of wakeloop" in ours["error"]
+
+
+def test_output_that_differs_is_warned_of(shell):
+    status, output, errors = compare(shell, "print('more')", "--runs", "1", "--json")
+    assert (status, errors.count("\n")) == (0, 1)
+    assert "the output on wakeloop differs from that on asyncio" in errors
+    assert [row["same_output"] for row in json.loads(output)["loops"]] == [True, False]
 
 
 def test_progress_is_shown_on_a_terminal(shell):

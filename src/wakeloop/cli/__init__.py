@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from wakeloop import new_event_loop
 from wakeloop.cli import launch, watching
+from wakeloop.cli.startup import wakeloop_hooks
 from wakeloop.trace.recording import DEFAULT_LIMIT
 from wakeloop.trace.text import printable
 
@@ -145,7 +145,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options.refuse(f"cannot write {options.output!r}: {error.strerror}")
         except (MemoryError, OverflowError):
             options.refuse(f"there is no room for {options.limit} events: lower --limit")
-    watching.dump_on_signal()
-    launch.use_loop(new_event_loop)
+    wakeloop_hooks.install("wakeloop")
+    os.environ.update(wakeloop_hooks.environment("wakeloop"))
     program.run()
     return 0

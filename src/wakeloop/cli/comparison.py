@@ -1,7 +1,7 @@
 """`wakeloop compare`: running a program on each loop in turn, each time in a new process."""
 
 import argparse
-import contextlib
+import hashlib
 import importlib.util
 import json
 import os
@@ -9,10 +9,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from wakeloop.cli import launch, stopwatch
 from wakeloop.cli.results import Run, Trial, as_data, as_table
+from wakeloop.cli.startup import wakeloop_hooks
 
 WELL_KNOWN_LOOPS = ("asyncio", "wakeloop", "uvloop", "rloop", "zuvloop")
 
@@ -40,6 +40,12 @@ def compare(program: launch.Program, options: argparse.Namespace) -> int:
         show_progress("")
     data = as_data(program.words(), trials)
     print(json.dumps(data, indent=2) if options.json else as_table(data))
+    if others := [entry["loop"] for entry in data["loops"] if entry.get("same_output") is False]:
+        print(
+            f"wakeloop compare: the output on {', '.join(others)} differs from that on "
+            f"{data['baseline']}, so check that the program did the same work",
+            file=sys.stderr,
+        )
     return int(any(trial.failure for trial in trials))
 
 
@@ -50,7 +56,7 @@ def is_installed(module: str) -> bool:
 def run_rounds(
     program: launch.Program, trials: list[Trial], runs: int, timeout: int | None
 ) -> None:
-    """Round 0 only fills caches. Each starts one loop later, so that none is always first."""
+    """Round 0 fills caches and keeps the output. Each starts a loop later, so none always leads."""
     for number in range(runs + 1):
         first = number % len(trials)
         for trial in trials[first:] + trials[:first]:
@@ -58,11 +64,12 @@ def run_rounds(
                 continue
             show_progress(f"{f'run {number} of {runs}' if number else 'warming up'}: {trial.loop}")
             try:
-                run = measure(program, trial.loop, timeout)
+                if number:
+                    trial.runs.append(measure(program, trial.loop, timeout, os.devnull))
+                else:
+                    trial.output_digest = warm_up(program, trial.loop, timeout)
             except RunFailed as failure:
                 trial.failure = str(failure)
-            else:
-                trial.runs += [run] if number else []
 
 
 def show_progress(text: str) -> None:
@@ -70,17 +77,23 @@ def show_progress(text: str) -> None:
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def measure(program: launch.Program, loop: str, timeout: int | None) -> Run:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
-        receipt = Path(folder, "receipt")
-        kind = "module" if program.is_module else "script"
+def warm_up(program: launch.Program, loop: str, timeout: int | None) -> bytes:
+    """Run the program, and return a digest of its output."""
+    with tempfile.NamedTemporaryFile() as output:
+        measure(program, loop, timeout, output.name)
+        return hashlib.file_digest(output, "sha256").digest()
+
+
+def measure(program: launch.Program, loop: str, timeout: int | None, output: str) -> Run:
+    with tempfile.NamedTemporaryFile() as receipt, tempfile.TemporaryFile() as errors:
         command = [
-            *(sys.executable, "-I", "-S", stopwatch.__file__),
-            *(sys.executable, launch.__file__, loop, str(receipt), kind, program.target),
+            *(sys.executable, "-I", "-S", stopwatch.__file__, output),
+            *(sys.executable, "-m" if program.is_module else "--", program.target),
             *program.arguments,
         ]
         with subprocess.Popen(
             command,
+            env=os.environ | wakeloop_hooks.environment(loop, receipt.name),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -90,9 +103,8 @@ def measure(program: launch.Program, loop: str, timeout: int | None) -> Run:
                 report = process.communicate(timeout=timeout)[0].split()
             except subprocess.TimeoutExpired:
                 raise RunFailed(f"still running after {timeout} s") from None
-            finally:  # Nothing that one run started may go on into the next.
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+            finally:
+                process.terminate()
 
         status = int(report[0]) if report else process.returncode
         if status:
@@ -100,6 +112,9 @@ def measure(program: launch.Program, loop: str, timeout: int | None) -> Run:
             last_words = errors.read().decode(errors="replace").strip().splitlines()[-1:]
             how = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
             raise RunFailed(": ".join([how, *last_words]))
-        if not receipt.exists():
-            raise RunFailed("the program never asked asyncio for a loop, so this one was not used")
+        lines = receipt.read().decode(errors="replace").splitlines()
+        if problems := [line for line in lines if line != wakeloop_hooks.RAN]:
+            raise RunFailed(problems[0])
+        if not lines:
+            raise RunFailed("the program never ran an asyncio loop, so this one was not used")
         return Run(float(report[1]), float(report[2]), int(report[3]))

@@ -1,34 +1,15 @@
-"""Running a program as `python` would, on a chosen event loop.
+"""Running a program as `python` would."""
 
-`compare` also runs this file by its path, and it imports only the standard library, so that no
-other loop is charged for loading wakeloop.
-"""
-
-import asyncio
 import builtins
-import importlib
 import io
 import os
 import pkgutil
 import runpy
 import sys
-import warnings
-from collections.abc import Callable
 from importlib.machinery import PathFinder, SourceFileLoader
 from os.path import realpath
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NamedTuple
-
-LoopFactory = Callable[[], asyncio.AbstractEventLoop]
-
-
-def use_loop(factory: LoopFactory) -> None:
-    """Have `asyncio.run`, `asyncio.Runner` and `asyncio.new_event_loop` call `factory`."""
-    # Policies are deprecated from 3.14, but nothing else reaches a program that is unchanged.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        default = type(asyncio.get_event_loop_policy())
-        policy = type("Policy", (default,), {"new_event_loop": staticmethod(factory)})
-        asyncio.set_event_loop_policy(policy())
 
 
 class Program(NamedTuple):
@@ -123,30 +104,9 @@ def hide_our_frames(error: BaseException) -> None:
 def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
     entries = []
     while traceback is not None:
-        scope = traceback.tb_frame.f_globals
-        if scope is not globals() and not str(scope.get("__name__")).startswith("wakeloop."):
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("wakeloop."):
             entries.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(entries):
         traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return traceback
-
-
-def run_for_comparison(loop: str, receipt: str, kind: str, target: str, *arguments: str) -> None:
-    """Run a program on the module `loop`, and make the file `receipt` if it asks for a loop."""
-    program = Program(target, list(arguments), kind == "module")
-    program.set_path()
-    factory = importlib.import_module(loop).new_event_loop
-    if loop == "asyncio":
-        factory = asyncio.SelectorEventLoop
-
-    def new_event_loop() -> Any:
-        os.close(os.open(receipt, os.O_CREAT | os.O_WRONLY))
-        return factory()
-
-    use_loop(new_event_loop)
-    program.run()
-
-
-if __name__ == "__main__":
-    run_for_comparison(*sys.argv[1:])

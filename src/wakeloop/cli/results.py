@@ -27,6 +27,7 @@ class Trial:
     loop: str
     runs: list[Run] = field(default_factory=list)
     failure: str | None = None
+    output_digest: bytes = b""
 
 
 def within_noise(these: list[float], those: list[float]) -> bool:
@@ -55,6 +56,7 @@ def as_data(program: list[str], trials: list[Trial]) -> Data:
             ours, theirs = ([run.wall_seconds for run in each.runs] for each in (trial, baseline))
             entry["ratio"] = statistics.fmean(ours) / statistics.fmean(theirs)
             entry["within_noise"] = None if trial is baseline else within_noise(ours, theirs)
+            entry["same_output"] = trial.output_digest == baseline.output_digest
         loops.append(entry)
     return {
         "program": program,

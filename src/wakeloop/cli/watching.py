@@ -1,7 +1,6 @@
-"""What the command adds to a program's process: a dump on SIGUSR1, and a recording."""
+"""`wakeloop trace`: a recording of the program's process, written as it ends."""
 
 import atexit
-import contextlib
 import errno
 import os
 import shlex
@@ -9,27 +8,14 @@ import signal
 from collections.abc import Callable
 
 from wakeloop.cli.launch import Program
-from wakeloop.trace import dump, record
+from wakeloop.cli.startup.wakeloop_hooks import handle_if_unhandled, reported, tell
+from wakeloop.trace import record
 from wakeloop.trace.text import printable, summary
 
-
-def tell(text: str) -> None:
-    """Write to the real stderr: the program may have replaced `sys.stderr`, or be inside it."""
-    with (
-        contextlib.suppress(OSError),
-        open(2, "w", errors="backslashreplace", closefd=False) as stderr,
-    ):
-        stderr.write(text)
-
-
-def handle_if_unhandled(number: signal.Signals, handler: Callable[[], None]) -> None:
-    """The program starts later, so a handler of its own replaces this one."""
-    if signal.getsignal(number) == signal.SIG_DFL:
-        signal.signal(number, lambda *_: handler())
-
-
-def dump_on_signal() -> None:
-    handle_if_unhandled(signal.SIGUSR1, lambda: tell(dump()))
+NOTHING_RAN = (
+    "wakeloop trace: no wakeloop loop ran in this process, and child processes are not recorded: "
+    "run the program with no workers, or call wakeloop.trace.record() in one\n"
+)
 
 
 def record_until_exit(program: Program, output: str | None, limit: int) -> None:
@@ -47,6 +33,8 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
         if os.getpid() != process:  # A forked child must not write over its parent's.
             return
         recording.__exit__()
+        if not recording.events and not reported:
+            tell(NOTHING_RAN)
         if path is None:
             tell(str(recording))
             return

@@ -1,0 +1,1 @@
+"""The folder that the command puts on `PYTHONPATH`, to reach every Python that a program starts."""
