@@ -110,6 +110,19 @@ static inline double wl_heap_earliest(wl_heap *heap) {
     return heap->count ? heap->slots[0].deadline : INFINITY;
 }
 
+/* It changes every few milliseconds, and costs a third as much to read. */
+static inline int64_t wl_coarse_clock(void) {
+    struct timespec now;
+#if defined(CLOCK_MONOTONIC_COARSE)
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+#elif defined(CLOCK_UPTIME_RAW_APPROX)
+    clock_gettime(CLOCK_UPTIME_RAW_APPROX, &now);
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (int64_t)now.tv_sec << 10 | now.tv_nsec >> 20;
+}
+
 /* The same clock as Python's time.monotonic(), rounded in the same way. */
 static inline double wl_monotonic(void) {
     struct timespec now;

@@ -24,3 +24,17 @@ def reports():
     yield records
     logger.removeHandler(handler)
     assert [record.getMessage() for record in records] == []
+
+
+@pytest.fixture(scope="session")
+def hostile_names():
+    return [
+        "</script><script>window.hacked = 1</script>",
+        "<img src=x onerror='window.hacked = 1'>",
+        "<!--<script>",
+        '"quoted" \\ &amp; $data ${style}',
+        "two\nlines\x1b[2J\u2028\u202e",
+        "lone \udc80 surrogate, \N{SNAKE}",
+        "__proto__",
+        "x" * 5000,
+    ]

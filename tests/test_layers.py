@@ -10,8 +10,8 @@ SOURCE = ROOT / "src" / "wakeloop"
 LAYERS = """
     ffi: capi csrc socket_calls read_buffer frames collector lazy_context recycle
     core: errors thread_state poll waker asyncio_bridge future basics coroutine
-    runtime: ready_queue poller clock timers reactor runtime sleep completion raw_task prefetch
-    runtime: current_thread multi_thread
+    runtime: meter ready_queue poller clock timers reactor runtime sleep completion raw_task
+    runtime: prefetch current_thread multi_thread
     aio: private handle attributes future task spawn foreign loop_core asyncgens thread_pool
     transports: raw_socket flusher socket_view write_buffer connection read_transport
     transports: stream_transport datagram_transport tls start_tls acceptor sockets
@@ -23,11 +23,12 @@ LAYERS = """
     net: async_fd socket read_checks tls stream addresses listener tcp unix udp __init__
     native: api __init__
     executor: worker_threads shutdown __init__
-    : __init__
-    trace: events probe sampler ranking tracer replay timeline text trace_event page recording
-    trace: hangs __init__
+    observe: words probe sampler stall stalls metrics dump report
+    : policy __init__ otel
+    trace: events ranking tracer replay timeline text trace_event page recording
+    trace: __init__
     cli.startup: wakeloop_hooks sitecustomize __init__
-    cli: stopwatch launch results comparison watching __init__
+    cli: stopwatch launch results comparison watching request attach __init__
     : __main__
 """
 ORDER = [

@@ -332,3 +332,10 @@ void wl_pool_close(wl_pool *pool) {
     for (size_t index = 0; index < pool->count; index++)
         while ((entry = wl_list_pop(&pool->workers[index].queue))) entry->kind->discard(entry);
 }
+
+size_t wl_pool_queued(wl_pool *pool) {
+    wl_entry *newest = atomic_load(&pool->inbox);
+    size_t total = newest && newest != CLOSED;
+    for (size_t i = 0; i < pool->count; i++) total += atomic_load(&pool->workers[i].length);
+    return total;
+}

@@ -25,6 +25,9 @@ wl_pool *wl_pool_new(size_t workers, int bell);
 wl_worker *wl_pool_worker(wl_pool *pool, size_t index);
 wl_scheduler *wl_worker_scheduler(wl_worker *worker);
 
+/* About how many tasks wait for a worker. All that are in the inbox count as one. */
+size_t wl_pool_queued(wl_pool *pool);
+
 void wl_pool_stop(wl_pool *pool);
 bool wl_pool_is_stopping(wl_pool *pool);
 

@@ -1,6 +1,8 @@
 """Rust's async model for Python: a Future is polled, and a Waker has it polled again."""
 
+import functools
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from wakeloop import net
@@ -16,9 +18,14 @@ from wakeloop.core.errors import LostWakeError
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import AtomicWaker, Context, RawWaker, RawWakerVTable, Waker
-from wakeloop.event_loop import new_event_loop
+from wakeloop.event_loop import EventLoop, new_event_loop, new_loop_hooks
 from wakeloop.executor import Executor, run
 from wakeloop.native import get_include
+from wakeloop.observe.dump import dump
+from wakeloop.observe.metrics import Metrics, metrics
+from wakeloop.observe.report import print_on_signal
+from wakeloop.observe.stall import Stall
+from wakeloop.observe.stalls import on_stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
 from wakeloop.scopes.task_group import TaskGroup
 from wakeloop.scopes.timeout import TimeoutScope
@@ -46,11 +53,14 @@ __all__ = [
     "Context",
     "CoroutineState",
     "Event",
+    "EventLoop",
+    "EventLoopPolicy",
     "Executor",
     "Future",
     "Lagged",
     "Lock",
     "LostWakeError",
+    "Metrics",
     "OneshotReceiver",
     "OneshotSender",
     "Poll",
@@ -60,6 +70,7 @@ __all__ = [
     "Receiver",
     "Semaphore",
     "Sender",
+    "Stall",
     "Task",
     "TaskGroup",
     "TimeoutScope",
@@ -71,12 +82,15 @@ __all__ = [
     "current_task",
     "dump",
     "get_include",
+    "install",
     "interval",
     "into_future",
     "join",
+    "metrics",
     "net",
     "new_event_loop",
     "now",
+    "on_stall",
     "oneshot",
     "pending",
     "poll_fn",
@@ -94,14 +108,24 @@ __all__ = [
     "yield_now",
 ]
 
+if _signal := os.environ.get("WAKELOOP_DUMP_SIGNAL"):
+    print_on_signal(_signal)
+    # Again with each loop, since gunicorn resets the signals of a worker that it has forked.
+    new_loop_hooks.append(functools.partial(print_on_signal, _signal))
+
 if TYPE_CHECKING:
     from wakeloop import trace
-    from wakeloop.trace import dump
+    from wakeloop.policy import EventLoopPolicy, install
+
+    __version__: str
 else:
 
     def __getattr__(name):
-        # The tools that watch a run stand above the runtime, and load only when asked for.
-        if name not in ("dump", "trace"):
-            raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
-        trace = importlib.import_module("wakeloop.trace")
-        return trace if name == "trace" else trace.dump
+        # These are slow to import, and most programs never ask for them.
+        if name == "trace":
+            return importlib.import_module("wakeloop.trace")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("wakeloop")
+        if name in ("EventLoopPolicy", "install"):
+            return getattr(importlib.import_module("wakeloop.policy"), name)
+        raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")

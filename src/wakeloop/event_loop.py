@@ -23,6 +23,8 @@ Args = TypeVarTuple("Args")
 Clock = Literal["real", "virtual"]
 Tasks = Literal["wakeloop", "asyncio"]
 
+new_loop_hooks: list[Callable[[], None]] = []
+
 
 class NoSelector:
     """Stands where asyncio keeps its selector, which only its transports' reprs now look at."""
@@ -78,6 +80,8 @@ class EventLoop(SocketLoop, metaclass=RefusesNesting):
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
         )
         AsyncioLoop.__init__(self, NoSelector())
+        for hook in new_loop_hooks:
+            hook()
 
     def _set_options(self, clock: str, seed: int | None, tasks: str) -> None:
         if clock not in ("real", "virtual"):

@@ -7,20 +7,6 @@ import wakeloop as wl
 
 
 @pytest.fixture(scope="session")
-def hostile_names():
-    return [
-        "</script><script>window.hacked = 1</script>",
-        "<img src=x onerror='window.hacked = 1'>",
-        "<!--<script>",
-        '"quoted" \\ &amp; $data ${style}',
-        "two\nlines\x1b[2J\u2028\u202e",
-        "lone \udc80 surrogate, \N{SNAKE}",
-        "__proto__",
-        "x" * 5000,
-    ]
-
-
-@pytest.fixture(scope="session")
 def hostile_recording(hostile_names):
     async def main():
         await asyncio.gather(*[wl.spawn(wl.yield_now(), name) for name in hostile_names])

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import wakeloop as wl
-from wakeloop.trace.text import printable
+from wakeloop.observe.words import printable
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs: pip install playwright")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

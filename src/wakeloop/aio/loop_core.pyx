@@ -29,10 +29,12 @@ from wakeloop.runtime.ready_queue cimport Runnable
 
 import asyncio
 import inspect
+import itertools
 import logging
 import weakref
 
 every_loop = weakref.WeakSet()
+cdef object loop_numbers = itertools.count(1)
 cdef object EAGER_TASK_FACTORY = getattr(asyncio, "eager_task_factory", None)  # From 3.12.
 
 
@@ -42,6 +44,7 @@ cdef class LoopCore(CurrentThread):
     def __cinit__(self):
         self.files = {}
         self._follows_forks = True
+        self._number = next(loop_numbers)
         every_loop.add(self)
 
     # For event_loop.py, which has already made this the running loop.
@@ -66,7 +69,7 @@ cdef class LoopCore(CurrentThread):
                 if self.forks == fork_count():
                     swap_current_task(self, None)
             finally:
-                self.thread.runtime = outer
+                self.leave(outer)
                 self.ready_queue.set_running(False)
 
     cdef int run_in_debug_mode(self, wl_entry* entry) except -1:
@@ -181,7 +184,9 @@ cdef class LoopCore(CurrentThread):
     def create_task(self, coro, **options):
         if not makes_own_tasks(self):
             # What a factory is passed differs with each Python, so leave that to asyncio.
-            return asyncio.BaseEventLoop.create_task(self, coro, **options)
+            task = asyncio.BaseEventLoop.create_task(self, coro, **options)
+            self.tasks_spawned += type(task) is not Task
+            return task
         options.setdefault("eager_start", self._task_factory is not None)
         return self._create_own_task(coro, **options)
 

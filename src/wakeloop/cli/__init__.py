@@ -3,17 +3,20 @@
 import argparse
 import importlib.util
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from wakeloop.cli import launch, watching
+import wakeloop
+from wakeloop.cli import attach, launch, watching
 from wakeloop.cli.startup import wakeloop_hooks
+from wakeloop.observe.words import printable
 from wakeloop.trace.recording import DEFAULT_LIMIT
-from wakeloop.trace.text import printable
 
 PROGRAM = "(SCRIPT | -m MODULE) [ARG ...]"
 DEFAULT_RUNS = 5
+DEFAULT_SECONDS, LONGEST_RECORDING = 5, 3600
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,10 +26,14 @@ class Parser(argparse.ArgumentParser):
 
 class ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
-        from importlib.metadata import version  # Too slow to import for every run.
-
-        print("wakeloop", version("wakeloop"))
+        print("wakeloop", wakeloop.__version__)
         parser.exit()
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) <= LONGEST_RECORDING:
+        raise argparse.ArgumentTypeError(f"needs over 0 and up to {LONGEST_RECORDING}, not {text}")
+    return float(text)
 
 
 def positive(text: str) -> int:
@@ -38,7 +45,7 @@ def positive(text: str) -> int:
 def make_parser() -> Parser:
     parser = Parser(
         prog="wakeloop",
-        description="Run, trace or time an unchanged asyncio program on wakeloop.",
+        description="Run, trace or time an unchanged asyncio program, or look into one.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
@@ -80,6 +87,24 @@ def make_parser() -> Parser:
         metavar="N",
         help="keep the newest N events (default: %(default)s)",
     )
+    trace.add_argument(
+        "--pid", type=positive, help="record a process that is running, in place of a program"
+    )
+    trace.add_argument(
+        "--seconds",
+        type=seconds,
+        metavar="N",
+        help=f"with --pid, how long to record (default: {DEFAULT_SECONDS})",
+    )
+
+    ps = commands.add_parser(
+        "ps",
+        help="show the metrics, stalls and tasks of a running process",
+        description="Show the metrics, stalls and tasks of a running process. Needs Python 3.14.",
+        allow_abbrev=False,
+    )
+    ps.add_argument("pid", type=positive, metavar="PID")
+    ps.add_argument("--json", action="store_true", help="print them as JSON")
 
     compare = add_command(
         "compare",
@@ -125,6 +150,28 @@ def find_program(options: argparse.Namespace) -> launch.Program:
     return program
 
 
+def attach_to_process(options: argparse.Namespace) -> int:
+    try:
+        if options.command == "ps":
+            attach.ps(options.pid, options.json)
+            return 0
+        if options.program or options.is_module:
+            options.refuse("give either --pid or a program, and not both")
+        try:
+            if options.output is not None:
+                open(options.output, "a").close()
+        except OSError as error:
+            options.refuse(f"cannot write {options.output!r}: {error.strerror}")
+        attach.trace(options.pid, options.seconds or DEFAULT_SECONDS, options.limit, options.output)
+    except attach.AttachError as error:
+        message = f"wakeloop {options.command}: process {options.pid} {error}"
+        print(printable(message), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Carry out a command line, and return the exit status unless the program exits first."""
     parser = make_parser()
@@ -137,6 +184,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         return compare(find_program(options), options)
 
+    if getattr(options, "pid", None):
+        return attach_to_process(options)
+    if getattr(options, "seconds", None):
+        options.refuse("--seconds goes with --pid: a program is recorded until it ends")
     program = find_program(options)
     if options.command == "trace":
         try:

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from wakeloop.trace.text import count, printable
+from wakeloop.observe.words import count, printable
 
 # Student's t, two-sided at 95%, for 1, 2, 3... degrees of freedom. The last serves for any more.
 T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13)

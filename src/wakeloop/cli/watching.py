@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from wakeloop.cli.launch import Program
 from wakeloop.cli.startup.wakeloop_hooks import handle_if_unhandled, reported, tell
+from wakeloop.observe.words import printable
 from wakeloop.trace import record
-from wakeloop.trace.text import printable, summary
+from wakeloop.trace.text import summary
 
 NOTHING_RAN = (
     "wakeloop trace: no wakeloop loop ran in this process, and child processes are not recorded: "

@@ -149,6 +149,7 @@ cdef extern from "timer_heap.h" nogil:
     void wl_heap_remove(wl_heap* heap, wl_timer* timer)
     double wl_heap_earliest(wl_heap* heap)
     double wl_monotonic()
+    long long wl_coarse_clock()
 
 
 cdef extern from "poller.h" nogil:

@@ -16,6 +16,7 @@ from wakeloop.ffi.csrc cimport (
     wl_queue_next_in_batch,
     wl_queue_wake_up,
 )
+from wakeloop.runtime.meter cimport Meter
 from wakeloop.runtime.poller cimport Poller, new_poller
 from wakeloop.runtime.prefetch cimport prefetch
 from wakeloop.runtime.raw_task cimport abandon_tasks
@@ -53,7 +54,9 @@ cdef class CurrentThread(Runtime):
         if self.turns % TURNS_BETWEEN_EVAL_BREAKS == 0:
             run_eval_breaker()
         PyErr_CheckSignals()
-        self.reactor.dispatch(self.wait_for_io(may_sleep))
+        cdef int events = self.wait_for_io(may_sleep)
+        self.meter.begin_turn(events)
+        self.reactor.dispatch(events)
         self.timers_have_fired = self.timers.fire_due()
         wl_queue_begin_batch(self.ready_queue.raw)
         if self.shuffle is not None:
@@ -87,9 +90,12 @@ cdef class CurrentThread(Runtime):
         try:
             seconds = self.timers.begin_sleep()
             asleep = seconds > 0 and not self._stopping and wl_queue_fall_asleep(queue)
+            if asleep:
+                self.meter.fall_asleep()
             return self.reactor.wait(seconds if asleep else 0)
         finally:
             if asleep:
+                self.meter.wake_up()
                 wl_queue_wake_up(queue)
             self.timers.end_sleep()
 
@@ -124,7 +130,7 @@ cdef class CurrentThread(Runtime):
         self.timers = new_timers(poller, self.ready_queue)
         self.reactor = new_reactor(poller, self.ready_queue)
         self.scheduler = &self.ready_queue.raw.scheduler
-        self.start_lock = RLock()
+        self.start_lock, self.meter = RLock(), Meter()
         self.idle_work = IdleWork()
         self.finalizer = finalizer_for(self)
 

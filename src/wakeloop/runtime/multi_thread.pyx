@@ -12,6 +12,7 @@ from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport wl_entry, wl_scheduler, wl_scheduler_refs, wl_scheduler_release
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.meter cimport Meter
 from wakeloop.runtime.poller cimport Poller, new_poller
 from wakeloop.runtime.raw_task cimport abandon_tasks, tasks_of
 from wakeloop.runtime.reactor cimport LONGEST_FREE_THREADED_WAIT, new_reactor
@@ -26,6 +27,7 @@ cdef extern from "workers/pool.h" nogil:
     wl_pool* wl_pool_new(size_t workers, int bell)
     wl_worker* wl_pool_worker(wl_pool* pool, size_t index)
     wl_scheduler* wl_worker_scheduler(wl_worker* worker)
+    size_t wl_pool_queued(wl_pool* pool)
     void wl_pool_stop(wl_pool* pool)
     bint wl_pool_is_stopping(wl_pool* pool)
     void wl_pool_close(wl_pool* pool)
@@ -68,7 +70,7 @@ cdef class WorkerRuntime(Runtime):
         self.of_loop = of_loop
         self.ready_queue = of_loop.ready_queue
         self.forks = of_loop.forks
-        self.on_worker = True
+        self.on_worker, self.meter = True, Meter()
         return 0
 
     def __dealloc__(self):
@@ -105,9 +107,13 @@ cdef class Worker(WorkerRuntime):
         cdef bint is_driver
         cdef double longest = LONGEST_FREE_THREADED_WAIT if FREE_THREADED else 0
         run_eval_breaker()
-        with nogil:
-            is_driver = wl_worker_sleep(self.worker, longest)
-        return self.drive(True) if is_driver else 0
+        self.meter.fall_asleep()
+        try:
+            with nogil:
+                is_driver = wl_worker_sleep(self.worker, longest)
+            return self.drive(True) if is_driver else 0
+        finally:
+            self.meter.wake_up()
 
     cdef int drive(self, bint asleep) except -1:
         """Serve the pool's I/O and timers, as its one driver."""
@@ -171,7 +177,7 @@ cdef class MultiThread(WorkerRuntime):
             worker.run()
         finally:
             wl_worker_enter(NULL)
-            worker.thread.runtime = outer
+            worker.leave(outer)
             with cython.critical_section(self):
                 worker.is_running = False
             if self.is_closing:
@@ -203,6 +209,12 @@ cdef class MultiThread(WorkerRuntime):
             self.reactor.close()
         else:
             self.reactor.poller.close()
+
+    def runtimes(self):
+        return [self, *self.workers]
+
+    def queued(self):
+        return wl_pool_queued(self.pool)
 
     def tasks(self):
         # A task can spawn into a list that has been read, and then leave one that has not. That

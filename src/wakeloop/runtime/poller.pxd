@@ -5,6 +5,7 @@ cdef class Poller:
     cdef int bell
     cdef bint is_open
     cdef unsigned forks
+    cdef object lock  # Set if `watch` runs Python code, during which other threads can run.
     cdef wl_event* events
     cdef int room  # For how many.
 

@@ -23,6 +23,7 @@ from wakeloop.ffi.csrc cimport (
 import os
 import selectors
 import sys
+import threading
 
 
 cdef class Poller:
@@ -109,7 +110,7 @@ cdef class SelectorPoller(Poller):
     cdef int bell_reader
 
     def __cinit__(self):
-        self.selector = selectors.DefaultSelector()
+        self.selector, self.lock = selectors.DefaultSelector(), threading.RLock()
         self.bell_reader, self.bell = os.pipe()
         self.is_open = True
         os.set_blocking(self.bell_reader, False)

@@ -66,9 +66,10 @@ cdef int run_entry(wl_entry* entry, void* runner) except -1:
         return 0
     budget.left, budget.enforced = FULL_BUDGET, True
     try:
-        return task.run(<Runtime>runner)
+        task.run(<Runtime>runner)
     finally:
         budget.enforced = False
+    return (<Runtime>runner).meter.end_step(task)
 
 
 cdef bint is_blocked(RawTask task) noexcept:

@@ -38,6 +38,7 @@ cdef class Registration:
 
     cdef int wanted(self) noexcept
     cdef int sync(self, bint adding) except -1
+    cdef int sync_locked(self, bint adding) except -1
     cdef Runnable get_runnable(self, Direction direction)
     cdef Runnable set_runnable(self, Direction direction, Runnable runnable)
     cdef int own(self, object owner) except -1

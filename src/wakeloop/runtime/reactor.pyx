@@ -73,6 +73,13 @@ cdef class Registration:
 
     cdef int sync(self, bint adding) except -1:
         """Tell the poller what is wanted now. Only adding can fail."""
+        lock = self.reactor.poller.lock
+        if lock is None:
+            return self.sync_locked(adding)
+        with lock:
+            return self.sync_locked(adding)
+
+    cdef int sync_locked(self, bint adding) except -1:
         cdef Reactor reactor = self.reactor
         cdef int before = self.interest
         cdef int after = self.wanted()

@@ -35,6 +35,7 @@ cdef class ReadyQueue:
     cdef bint push(self, Runnable runnable) noexcept
     cdef void set_running(self, bint running) noexcept
     cdef bint has_entries(self) noexcept
+    cdef size_t length(self) noexcept
     cdef bint has_task(self) noexcept
     cdef int shuffle_tasks(self, object shuffle) except -1
     cdef void replace_bell(self, int bell, object owner) noexcept

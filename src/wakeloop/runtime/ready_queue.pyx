@@ -33,6 +33,7 @@ from wakeloop.ffi.csrc cimport (
     wl_wake_set_new,
     wl_waker_vtable,
 )
+from wakeloop.runtime.meter cimport Meter, Runner
 
 
 cdef extern from "Python.h":
@@ -68,18 +69,21 @@ cdef void gc_track(void* runnable) noexcept:
         PyObject_GC_Track(runnable)
 
 
-cdef inline int take_and_run(wl_entry* entry, const RunnableObserver* observer) except -1:
+cdef inline int take_and_run(
+    wl_entry* entry, Meter meter, const RunnableObserver* observer
+) except -1:
     cdef Runnable runnable = <Runnable>steal(entry.owner)
     runnable.queued = False
     try:
-        return observer.run(runnable) if observer else runnable.run()
+        observer.run(runnable) if observer else runnable.run()
+        return meter.end_step(runnable)
     finally:
         if _Py_REFCNT(<PyObject*>runnable) > 1:
             gc_track(<void*>runnable)
 
 
 cdef int run_runnable(wl_entry* entry, void* runner) except -1:
-    return take_and_run(entry, NULL)
+    return take_and_run(entry, (<Runner>runner).meter, NULL)
 
 
 cdef void discard_runnable(wl_entry* entry) noexcept:
@@ -96,7 +100,7 @@ cdef void observe_runnables(const RunnableObserver* observer) noexcept:
 
 
 cdef int run_observed(wl_entry* entry, void* runner) except -1:
-    return take_and_run(entry, runnable_observer)
+    return take_and_run(entry, (<Runner>runner).meter, runnable_observer)
 
 
 cdef wl_entry_kind RUNNABLE = wl_entry_kind(run_runnable, discard_runnable, False)
@@ -137,6 +141,10 @@ cdef class ReadyQueue:
 
     cdef bint has_entries(self) noexcept:
         return self.raw.local.head != NULL or wl_queue_peek_inbox(self.raw) != NULL
+
+    cdef size_t length(self) noexcept:
+        """From another thread, it needs the GIL or the runner stopped."""
+        return count_from(self.raw.local.head) + count_from(wl_queue_peek_inbox(self.raw))
 
     cdef bint has_task(self) noexcept:
         wl_queue_collect(self.raw)
@@ -196,6 +204,13 @@ cdef class ReadyQueue:
         if self.raw:
             self.close()
             wl_scheduler_release(&self.raw.scheduler)
+
+
+cdef size_t count_from(wl_entry* entry) noexcept:
+    cdef size_t count = 0
+    while entry:
+        count, entry = count + 1, entry.next
+    return count
 
 
 cdef ReadyQueue new_ready_queue(int bell, owner):

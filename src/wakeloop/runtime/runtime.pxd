@@ -2,12 +2,13 @@ from libc.stdint cimport uint64_t
 
 from wakeloop.core.thread_state cimport ThreadState
 from wakeloop.ffi.csrc cimport wl_scheduler, wl_spare_cells
+from wakeloop.runtime.meter cimport Runner
 from wakeloop.runtime.reactor cimport Reactor
 from wakeloop.runtime.ready_queue cimport ReadyQueue
 from wakeloop.runtime.timers cimport Timers
 
 
-cdef class Runtime:
+cdef class Runtime(Runner):
     cdef wl_scheduler* scheduler  # Where its tasks go when they are woken.
     cdef ReadyQueue ready_queue  # The loop's, even on a worker: callbacks run on the loop.
     cdef Timers timers
@@ -26,6 +27,7 @@ cdef class Runtime:
     cdef wl_spare_cells spare_cells
 
     cdef void* enter(self) noexcept
+    cdef void leave(self, void* outer) noexcept
     cdef object get_loop(self)
     cdef Runtime spawn_runtime(self)
     cdef int call_back(self, object callback, object argument, object context) except -1

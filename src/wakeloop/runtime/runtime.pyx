@@ -7,6 +7,7 @@ one of asyncio's own tasks on our loop, and a `Context` needs nothing but a wake
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.thread_state cimport fork_count, this_thread
+from wakeloop.runtime.meter cimport Runner
 
 import os
 
@@ -17,7 +18,7 @@ cdef enum:
     MOST_SPARE_CELLS = 1024
 
 
-cdef class Runtime:
+cdef class Runtime(Runner):
     def __cinit__(self):
         self.forks = fork_count()
         self.spare_cells.room = MOST_SPARE_CELLS
@@ -27,7 +28,12 @@ cdef class Runtime:
         self.thread = this_thread()
         cdef void* outer = self.thread.runtime
         self.thread.runtime = <void*>self
+        self.meter.start()
         return outer
+
+    cdef void leave(self, void* outer) noexcept:
+        self.meter.stop()
+        self.thread.runtime = outer
 
     cdef object get_loop(self):
         """A loop is the runtime of its own thread, so that neither holds the other in a cycle."""

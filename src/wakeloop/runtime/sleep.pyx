@@ -52,6 +52,10 @@ cdef class Sleep(BuiltinFuture):
             timers.cancel(&self.timer)
         return 0
 
+    @property
+    def _deadline(self):
+        return None if self.is_delay else self.seconds
+
     def __repr__(self):
         return f"sleep({self.seconds:g})" if self.is_delay else f"sleep_until({self.seconds:.3f})"
 

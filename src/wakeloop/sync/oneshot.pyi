@@ -1,7 +1,7 @@
 from types import GenericAlias
 from typing import Any, Generic, Never, Self, final
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeVar, disjoint_base
 
 from wakeloop.core.future import Future
 
@@ -20,5 +20,6 @@ class OneshotSender(Generic[_T]):
 class OneshotReceiver(Future[_T]):
     def __init__(self, *args: Never, **kwargs: Never) -> None: ...
 
+@disjoint_base
 class oneshot(tuple[OneshotSender[_T], OneshotReceiver[_T]]):
     def __new__(cls) -> Self: ...

@@ -58,6 +58,11 @@ cdef class Ranking:
                     self.longest.pop(poll[3][1] or poll[3][2], None)
         return 0
 
+    cdef object running_on(self, thread):
+        """The serial of that thread's innermost step, or None."""
+        innermost = self.running.get(thread, [])[-1:]
+        return (<Step>innermost[0]).note[0] if innermost else None
+
     cdef list polls(self):
         """Each is (seconds, start, thread, first note, whether it has ended, last place)."""
         cdef Step step

@@ -49,14 +49,15 @@ class Recording:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a page for `.html`, Trace Event format for `.json`, and else text."""
         file = Path(path)
-        match file.suffix.lower():
+        file.write_text(self._render(file.suffix), encoding="utf-8")
+
+    def _render(self, suffix: str) -> str:
+        match suffix.lower():
             case ".html" | ".htm":
-                content = as_page(*self._read(), self.title)
+                return as_page(*self._read(), self.title)
             case ".json":
-                content = as_trace_events(*self._read()[:2])
-            case _:
-                content = str(self)
-        file.write_text(content, encoding="utf-8")
+                return as_trace_events(*self._read()[:2])
+        return str(self)
 
     def __str__(self) -> str:
         return as_text(*self._read())

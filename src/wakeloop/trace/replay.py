@@ -1,6 +1,6 @@
 """From a log's records to events: which task each one is about, and who caused it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from types import CodeType
 from typing import NamedTuple
 
@@ -82,11 +82,11 @@ def spell(place: Place | None) -> str:
     return f"{place[0].co_filename}:{place[1]}" if place else ""
 
 
-def busiest_lines(samples: list[tuple[int, Place]]) -> dict[int, str]:
-    tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for serial, place in samples:
-        tallies[serial][spell(place)] += 1
-    return {serial: tally.most_common(1)[0][0] for serial, tally in tallies.items()}
+def busiest_lines(samples: list[tuple[int, Place | None, float]]) -> dict[int, str]:
+    tallies: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for serial, place, seconds in samples:
+        tallies[serial][spell(place) or "the garbage collector"] += seconds
+    return {serial: max(tally, key=tally.__getitem__) for serial, tally in tallies.items()}
 
 
 class Replay:
@@ -94,7 +94,7 @@ class Replay:
 
     def __init__(self, log: Log, records: list[Record], *, whole: bool) -> None:
         self.log = log
-        self.busy_at = busiest_lines(log.samples)
+        self.busy_at = busiest_lines(list(log.samples.copy()))
         self.task_ids: dict[Subject | int, int] = {}
         self.queued_by: dict[int, Cause] = {}
         # A task can start another eagerly, inside its own poll, so each thread has a stack.

@@ -4,29 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
+from wakeloop.observe.words import count, duration, printable
 from wakeloop.trace.events import Event, Unseen
 from wakeloop.trace.timeline import Poll, longest_polls, spans_of
 
 WIDEST_NAME = 24
 RANKED = 5
 NOTHING_UNSEEN = Unseen()
-
-
-def printable(text: str) -> str:
-    """With line ends and control characters spelled out, so that a name cannot act or forge."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} \N{MICRO SIGN}s"
 
 
 def brief(place: str) -> str:

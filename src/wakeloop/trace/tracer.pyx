@@ -25,6 +25,13 @@ from wakeloop.ffi.csrc cimport (
     wl_slot,
     wl_wakers,
 )
+from wakeloop.observe.probe cimport (
+    asyncio_task_stepped_by,
+    name_of_awaited,
+    name_of_code,
+    name_of_future,
+    place_of,
+)
 from wakeloop.runtime.raw_task cimport Observer, RawTask, set_observer
 from wakeloop.runtime.ready_queue cimport (
     Runnable,
@@ -33,18 +40,17 @@ from wakeloop.runtime.ready_queue cimport (
     observe_task_wakers,
 )
 from wakeloop.runtime.runtime cimport Runtime, current_runtime
-from wakeloop.trace.probe cimport name_of_awaited, name_of_code, name_of_future, place_of
 from wakeloop.trace.ranking cimport Ranking
-from wakeloop.trace.sampler cimport begin_step, copy_samples, end_step, reset_sampler
 
 import asyncio
 import os
 import threading
 from collections import deque
-from types import BuiltinFunctionType, CoroutineType
+from types import CoroutineType
 
 from wakeloop.core.asyncio_bridge import running_loop
-from wakeloop.trace.probe import tasks_by_executor
+from wakeloop.observe.probe import tasks_by_executor
+from wakeloop.observe.sampler import subscribe, unsubscribe
 
 
 cdef extern from "rings.h" nogil:
@@ -93,6 +99,8 @@ cdef tuple KINDS = (
 
 # Threads may add their notes in another order than their records, so keep a few more notes.
 cdef Py_ssize_t SPARE_NOTES = 1024
+cdef Py_ssize_t MOST_SAMPLES = 100_000
+cdef double SAMPLE_PERIOD = 0.005
 
 cdef list open_logs = []
 cdef dict subjects = {}  # By the id of each unfinished task.
@@ -133,10 +141,6 @@ cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple 
     entry = (write(kind, address, word), subject, what, place)
     for log in tuple(open_logs):
         (<Log>log).add(kind, address, entry)
-    if kind == PENDING or kind == DONE or kind == RETURN:
-        end_step()
-    elif kind == POLL or kind == CALL or (kind == SPAWN and address):
-        begin_step(entry[0])
     if wl_new_thread_seen or len(live_threads) != threads_named:
         learn_thread_names()
     return 0
@@ -254,14 +258,6 @@ cdef bint is_unstarted(coroutine) except -1:
     return type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running)
 
 
-cdef object asyncio_task_stepped_by(callback):
-    if type(callback).__name__ == "TaskStepMethWrapper":
-        return callback.__self__
-    if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
-        return callback.__self__
-    return None
-
-
 cdef void context_switched() noexcept:
     """A stock task that starts eagerly goes through no queue, but it does enter its context."""
     cdef Runtime runtime = current_runtime()
@@ -307,7 +303,7 @@ cdef class Log:
     cdef readonly tuple opener  # The thread that opened it, and the task that did or None.
     cdef readonly list unfinished
     cdef readonly list longest
-    cdef readonly list samples
+    cdef readonly object samples  # (a step's serial, a place or None for the collector, seconds)
     cdef readonly dict thread_names
 
     def __cinit__(self, limit):
@@ -321,7 +317,7 @@ cdef class Log:
         self.ranking = Ranking()
         self.unfinished = []
         self.longest = []
-        self.samples = []
+        self.samples = deque(maxlen=MOST_SAMPLES)
         self.thread_names = {}
         self.opener = (0, None)
 
@@ -346,17 +342,18 @@ cdef class Log:
             open_logs.append(self)
             wl_ring_open(&self.ring)
             set_hooks(True)
+            subscribe(self, SAMPLE_PERIOD, self._note_sample)
 
     def close(self):
         with switch:
             if self not in open_logs:
                 return
+            unsubscribe(self)
             wl_ring_close(&self.ring)
             self.copy_shared_state()
             open_logs.remove(self)
             if not open_logs:
                 set_hooks(False)
-                reset_sampler()
                 subjects.clear()
                 thread_names.clear()
                 eager_tasks.clear()
@@ -369,12 +366,15 @@ cdef class Log:
             self.ranking.begin(thread_number(), entry)
         return 0
 
+    def _note_sample(self, thread, place, double seconds, double collecting):
+        if serial := self.ranking.running_on(thread):
+            self.samples.extend([(serial, place, seconds), (serial, None, collecting)])
+
     cdef int copy_shared_state(self) except -1:
         learn_thread_names()
         self.thread_names.update(thread_names)
         self.unfinished[:] = subjects.copy().values()
         self.longest[:] = self.ranking.polls()
-        self.samples[:] = copy_samples()
         return 0
 
     def read(self):

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
+from wakeloop.observe.words import printable
 from wakeloop.trace.events import ENDED_TASK, Event, Unseen
-from wakeloop.trace.text import culprit, detail, printable, summary, verb, with_unique_names
+from wakeloop.trace.text import culprit, detail, summary, verb, with_unique_names
 from wakeloop.trace.timeline import longest_polls, queued_callbacks, spans_of
 
 HERE = Path(__file__).parent

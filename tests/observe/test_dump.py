@@ -88,18 +88,18 @@ def test_each_state_is_told_and_counted():
 
     report = wl.run(main())
     assert "An executor with 4 tasks: 2 waiting, 1 running, 1 queued" in report
-    assert entry(report, "child")[0] == "child: waiting on asyncio.Future, 0 wakers out"
-    assert entry(report, "parent")[0] == "parent: waiting on task child, 0 wakers out"
-    assert entry(report, "new") == ["new: queued, being cancelled, 0 wakers out"]
+    assert entry(report, "child")[0] == "child: waiting on Event, awaited by parent"
+    assert entry(report, "parent")[0] == "parent: waiting on task child"
+    assert entry(report, "new") == ["new: queued, being cancelled"]
     assert functions(entry(report, "main")) == ["main"]
 
 
-def test_a_stock_task_is_listed():
+def test_one_of_asyncios_own_tasks_is_listed():
     async def handler():
         await Gate()
 
     lines = entry(dump_beside(lambda: asyncio.Task(handler(), name="stock")), "stock")
-    assert lines[0] == "stock: waiting on Gate, a stock asyncio task"
+    assert lines[0] == "stock: waiting on Gate"
     assert functions(lines) == ["handler"]
 
 
@@ -144,17 +144,56 @@ def test_a_futures_repr_is_shown_unless_it_fails():
 
 
 def test_names_stay_on_their_line(hostile_names):
-    report = dump_beside(lambda: [wl.spawn(wl.pending(), name) for name in hostile_names])
-    assert all(line.isprintable() for line in report.split("\n"))
-    assert report.count("waiting on PendingFuture") == len(hostile_names)
+    for name in hostile_names:
+        report = dump_beside(lambda name=name: wl.spawn(wl.pending(), name))
+        assert all(line.isprintable() for line in report.split("\n"))
+        assert re.search(r"^\S.*: waiting on PendingFuture", report, re.M)
 
 
-def test_a_hundred_thousand_tasks_are_all_listed():
+def test_a_hundred_thousand_tasks_that_are_alike_are_one_entry():
     async def sleeper():
         await wl.pending()
 
-    report = dump_beside(lambda: [wl.spawn(sleeper()) for _ in range(100_000)])
-    assert report.count("    await wl.pending()\n") == 100_000
+    report = dump_beside(lambda: [wl.spawn(sleeper(), str(n)) for n in range(100_000)])
+    assert "\n100,000 tasks (0, 1, 2, ...): waiting on PendingFuture\n" in report
+    assert len(report.splitlines()) < 15
+
+
+@pytest.mark.parametrize("start", [asyncio.create_task, asyncio.Task])
+def test_it_names_what_is_waited_on_and_who_waits(start):
+    async def wait(make):
+        await make()
+
+    async def gather():
+        await asyncio.gather(start(asyncio.sleep(60), name="nap"))
+
+    async def grouped():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(asyncio.Queue().get(), name="member")
+
+    async def main():
+        locks = {"theirs": asyncio.Lock(), "ours": wl.Lock()}
+        waits = {name: lock.acquire for name, lock in locks.items()}
+        for acquire in waits.values():
+            await acquire()
+        waits |= {"reader": channel[1].recv, "long": lambda: wl.sleep(600)}
+        _kept = [start(wait(make), name=name) for name, make in waits.items()]
+        _kept += [start(gather(), name="gatherer"), start(grouped(), name="owner")]
+        await asyncio.sleep(1)
+        return wl.dump()
+
+    channel = wl.channel()
+    headlines = re.sub(r", 1 waker out", "", wl.run(main(), clock="virtual")).splitlines()
+    assert {
+        "theirs: waiting on Lock",
+        "ours: waiting on Lock",
+        "reader: waiting on Receiver.recv()",
+        "long: sleeping, 599 s left",
+        "nap: sleeping, 59 s left, awaited by gatherer",
+        "gatherer: waiting on asyncio.gather",
+        "member: waiting on Queue, awaited by owner",
+        "owner: waiting on TaskGroup",
+    } <= set(headlines)
 
 
 def test_with_no_tasks_it_says_so():

@@ -8,20 +8,24 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from wakeloop.aio.future cimport AsyncioFuture
+from wakeloop.aio.handle cimport TimerHandle
 from wakeloop.aio.task cimport Task
 from wakeloop.combinators.group cimport Group
 from wakeloop.combinators.subtask cimport Subtask
 from wakeloop.core.future cimport Awaiter, Future
 from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
-from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_wakers
+from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_heap, wl_wakers
 from wakeloop.ffi.frames cimport frames_of
+from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
 import os
 import site
 import sys
 from functools import partial
-from types import MethodType
+from operator import attrgetter
+from types import BuiltinFunctionType, MethodType
 
 from wakeloop.aio.loop_core import every_loop
 from wakeloop.core.coroutine import CoroutineFuture
@@ -42,7 +46,7 @@ cdef int remoteness(str filename) except -1:
         return 2
     if filename.startswith(INSTALLED):
         return 1
-    return 2 if filename.startswith(STANDARD_LIBRARY) else 0
+    return 2 if filename.startswith((STANDARD_LIBRARY, "<frozen ")) else 0
 
 
 cdef list from_nearest(list frames):
@@ -61,19 +65,20 @@ cdef tuple place_of(coroutine):
     return nearest_place(frames_of(coroutine))
 
 
-cdef tuple place_in_thread(thread, size_t outer_frame):
-    """The same for what another thread is running, inside the frame at that address."""
-    innermost = sys._current_frames().get(thread)
-    stop_other_threads()
-    try:
-        return nearest_place(calls_to(innermost, outer_frame))
-    finally:
-        start_other_threads()
-
-
 cdef tuple nearest_place(list frames):
     frames = from_nearest(frames)
     return (frames[0].f_code, frames[0].f_lineno) if frames else None
+
+
+cdef tuple look_at_thread(thread, size_t outer_frame):
+    """The place and the stack of what a thread is running, inside the frame at that address."""
+    innermost = sys._current_frames().get(thread)
+    stop_other_threads()
+    try:
+        frames = calls_to(innermost, outer_frame)
+        return nearest_place(frames), tuple([(frame.f_code, frame.f_lineno) for frame in frames])
+    finally:
+        start_other_threads()
 
 
 cdef list calls_to(frame, size_t outer_frame):
@@ -123,22 +128,35 @@ cdef str name_of_code(runnable):
     return type(runnable).__name__
 
 
+cdef object asyncio_task_stepped_by(callback):
+    if type(callback).__name__ == "TaskStepMethWrapper":
+        return callback.__self__
+    if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
+        return callback.__self__
+    return None
+
+
+cpdef list open_loops():
+    while True:
+        try:
+            loops = list(every_loop)
+        except RuntimeError:  # Another thread made a loop meanwhile.
+            continue
+        # A loop is listed before its __init__ has run.
+        loops = [loop for loop in loops if not getattr(loop, "_closed", True)]
+        return sorted(loops, key=attrgetter("_number"))
+
+
 def tasks_by_executor():
     """For each executor that is open, its unfinished tasks: ours, and then asyncio's own.
 
     A task's subtasks follow it.
     """
-    loops = None
-    while loops is None:
-        try:
-            loops = list(every_loop)
-        except RuntimeError:  # Another thread made a loop meanwhile.
-            pass
-    return [
-        with_subtasks(list(dict.fromkeys([*loop._tasks(), *asyncio.all_tasks(loop)])))
-        for loop in loops
-        if not getattr(loop, "_closed", True)  # A loop is listed before its __init__ has run.
-    ]
+    return [all_tasks_of(loop) for loop in open_loops()]
+
+
+cpdef list all_tasks_of(loop):
+    return with_subtasks(list(dict.fromkeys([*loop._tasks(), *asyncio.all_tasks(loop)])))
 
 
 cdef list with_subtasks(list tasks):
@@ -167,8 +185,50 @@ cpdef list subtasks_of(task):
     return found
 
 
+cpdef list runtimes_of(CurrentThread loop):
+    """The loop's own, and those of its workers."""
+    workers = loop.spawn_runtime()
+    return [loop] if workers is loop else [loop, *workers.runtimes()]
+
+
+def counters_of(CurrentThread loop not None):
+    """Its meters, and a dictionary of the counts that cost little to read. From any thread."""
+    cdef Runtime runtime, workers = loop.spawn_runtime()
+    counts = dict.fromkeys(["tasks_alive", "tasks_spawned", "timers", "descriptors"], 0)
+    for runtime in runtimes_of(loop):
+        counts["tasks_alive"] += runtime.tasks_alive * runtime.on_worker
+        counts["tasks_spawned"] += runtime.tasks_spawned
+    for runtime in {loop, workers}:
+        counts["timers"] += runtime.timers.heap.count
+        counts["descriptors"] += runtime.reactor.watched
+    stop_other_threads()
+    cdef size_t queued = loop.ready_queue.length()
+    start_other_threads()
+    counts["queued"] = queued + (0 if workers is loop else (<object>workers).queued())
+    return [(<Runtime>each).meter for each in runtimes_of(loop)], counts
+
+
+def deadlines_of(CurrentThread loop not None):
+    """The time of each timer, by the id of its first argument: for `asyncio.sleep`, its future."""
+    cdef wl_heap* heap = &loop.timers.heap
+    cdef size_t index = 0
+    cdef void* callback
+    deadlines = {}
+    while True:
+        with cython.critical_section(loop.timers):
+            if index >= heap.count:
+                return deadlines
+            callback = heap.slots[index].timer.callback
+            timer = <object>callback if callback else None
+        if type(timer) is TimerHandle:
+            with cython.critical_section(timer):
+                key = <size_t><void*>(<TimerHandle>timer).first
+            deadlines[key] = timer._when
+        index += 1
+
+
 def state_of(task):
-    """Its state, the future it waits on, that future's name, and its wakers (None if stock)."""
+    """Its state, the future it waits on, that future's name, and its wakers if it is ours."""
     cdef uint64_t word = 0
     future = awaited_by(task)
     if type(task) is Task:

@@ -1,0 +1,1 @@
+cdef double seconds_collecting() noexcept

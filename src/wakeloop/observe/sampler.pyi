@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+def subscribe(
+    subscriber: object, period: float, on_sample: Callable[..., object] | None
+) -> None: ...
+def unsubscribe(subscriber: object) -> None: ...

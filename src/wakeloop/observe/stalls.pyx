@@ -1,0 +1,127 @@
+"""Remembering the steps that took too long, and telling those who watch for them."""
+
+cimport cython
+
+from wakeloop.aio.handle cimport Handle, call_soon, new_handle
+from wakeloop.aio.task cimport Task
+from wakeloop.ffi.csrc cimport wl_monotonic
+from wakeloop.observe.probe cimport asyncio_task_stepped_by, from_nearest, name_of_code
+from wakeloop.observe.sampler cimport busiest_of_step, keep_sampling
+from wakeloop.runtime.meter cimport Meter, set_step_hook
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
+from wakeloop.runtime.sleep cimport to_seconds
+
+import contextvars
+import inspect
+from functools import partial
+from types import CoroutineType, FunctionType, MethodType
+
+from wakeloop.ffi.frames import places_of
+from wakeloop.observe.sampler import subscribe, unsubscribe
+from wakeloop.observe.stall import Stall
+
+STALLS_KEPT = 16
+cdef double LONG = 0.1
+cdef double SHORTEST_PERIOD = 0.001, LONGEST_PERIOD = 0.025
+
+cdef dict watchers = {}
+
+
+@cython.final
+cdef class on_stall:
+    """Call `callback(stall)` on the loop's thread after each step of at least `seconds`.
+
+    It watches every executor, from now until it is closed or its `with` block ends. A thread looks
+    at the long steps meanwhile, so that `stall.place` is the very line that blocked.
+    """
+
+    cdef double seconds
+    cdef object callback
+    cdef object context
+    cdef Meter last_step  # Set if it was closed during a stall, which it must still report.
+
+    def __cinit__(self, seconds, callback):
+        self.seconds = to_seconds(seconds, "on_stall")
+        if self.seconds <= 0:
+            raise ValueError(f"on_stall() needs a time above zero, not {seconds!r}")
+        if not callable(callback) or inspect.iscoroutinefunction(callback):
+            raise TypeError(f"on_stall() needs a plain function to call, not {callback!r}")
+        self.callback, self.context = callback, contextvars.copy_context()
+        watchers[self] = None
+        subscribe(self, min(max(self.seconds / 4, SHORTEST_PERIOD), LONGEST_PERIOD), None)
+
+    def close(self):
+        """Stop watching."""
+        cdef Runtime runtime = current_runtime()
+        if runtime is not None and wl_monotonic() - runtime.meter.now >= self.seconds:
+            self.last_step, runtime.meter.tick = runtime.meter, 0
+        else:
+            watchers.pop(self, None)
+        unsubscribe(self)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+
+cdef int step_ended(Meter meter, stepped, double began, double collecting) except -1:
+    cdef double seconds = meter.now - began
+    cdef Runtime runtime = current_runtime()
+    cdef on_stall watcher
+    cdef list interested = []
+    keep_sampling()
+    for watcher in watchers.copy() if watchers else ():
+        if watcher.last_step is meter:
+            watchers.pop(watcher, None)
+        if seconds >= watcher.seconds and watcher.last_step in (None, meter):
+            interested.append(watcher)
+    if runtime is None or (seconds < LONG and not interested):  # A forked child has no runtime.
+        return 0
+
+    stall = describe(stepped, seconds, min(collecting, seconds), busiest_of_step(meter, began))
+    if seconds >= LONG:
+        meter.stall_count += 1
+        meter.stalls.append((meter.now, stall))
+        del meter.stalls[:-STALLS_KEPT]
+    for watcher in interested:
+        if not runtime.on_worker:
+            new_handle(runtime, watcher.callback, (stall,), watcher.context.copy()).run()
+        elif not runtime.get_loop().is_closed():
+            call_soon(runtime.get_loop(), watcher.callback, (stall,), watcher.context.copy())
+    meter.read_clocks()  # Or the next step would be charged for the callbacks.
+    return 0
+
+
+set_step_hook(step_ended)
+
+
+cdef object describe(stepped, double seconds, double collecting, tuple busiest):
+    code = (<Handle>stepped)._callback if isinstance(stepped, Handle) else stepped
+    task = stepped if type(stepped) is Task else asyncio_task_stepped_by(code)
+    if task is not None:
+        code = task.get_coro()
+    place, stack = busiest or resting_place(code, task)
+    return Stall(
+        "" if task is None else task.get_name(),
+        "a cancelled callback" if code is None else name_of_code(code),
+        seconds,
+        collecting,
+        f"{place[0].co_filename}:{place[1]}" if place else "",
+        tuple([f"{call.co_filename}:{line} in {call.co_qualname}" for call, line in stack]),
+    )
+
+
+cdef tuple resting_place(code, task):
+    """Where a coroutine has stopped, or else where it or a callback is defined. With the stack."""
+    places = places_of(code) if task is not None else []
+    if places:
+        stack = [(frame.f_code, line) for frame, line in places]
+        return stack[-len(from_nearest([frame for frame, _ in places]))], stack
+    while type(code) is partial or type(code) is MethodType:
+        code = code.func if type(code) is partial else code.__func__
+    if type(code) is not CoroutineType and type(code) is not FunctionType:
+        return None, ()
+    code = code.cr_code if type(code) is CoroutineType else code.__code__
+    return (code, code.co_firstlineno), [(code, code.co_firstlineno)]

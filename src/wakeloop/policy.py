@@ -1,0 +1,21 @@
+"""The older way to switch, for programs and servers that ask asyncio for their loop."""
+
+import asyncio
+import warnings
+
+from wakeloop.event_loop import EventLoop
+
+# Policies are deprecated from 3.14, but nothing else reaches code that makes its own loop.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+
+    class EventLoopPolicy(asyncio.DefaultEventLoopPolicy):
+        """An asyncio policy whose loops are wakeloop's."""
+
+        def new_event_loop(self) -> EventLoop:
+            return EventLoop()
+
+
+def install() -> None:
+    """Have `asyncio.run`, `asyncio.Runner` and `asyncio.new_event_loop` give wakeloop's loop."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        asyncio.set_event_loop_policy(EventLoopPolicy())

@@ -1,5 +1,0 @@
-cdef tuple place_of(object coroutine)
-cdef tuple place_in_thread(object thread, size_t outer_frame)
-cdef str name_of_awaited(object task)
-cdef str name_of_future(object future)
-cdef str name_of_code(object runnable)

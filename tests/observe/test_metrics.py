@@ -1,0 +1,115 @@
+"""`metrics()`, and the same numbers through OpenTelemetry."""
+
+import asyncio
+import concurrent.futures
+import math
+import socket
+import threading
+import time
+
+import pytest
+from support import settle
+
+import wakeloop as wl
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("tasks", ["wakeloop", "asyncio"])
+def test_it_counts_every_kind_of_task_and_their_timers(workers, tasks, monkeypatch):
+    async def sleep(has_begun):
+        has_begun.release()
+        await wl.sleep(60)
+
+    async def main():
+        before, has_begun = wl.metrics(), wl.Semaphore(0)
+        started = [start(sleep(has_begun)) for start in (asyncio.create_task, wl.spawn) * 50]
+        for _ in started:
+            await has_begun.acquire()
+        while wl.metrics().timers < 100:
+            await wl.yield_now()
+        after = await asyncio.to_thread(wl.metrics, asyncio.get_running_loop())
+        assert after.tasks_alive - before.tasks_alive == 100
+        assert after.tasks_spawned - before.tasks_spawned == 100
+        assert after.timers == 100 and after.polls - before.polls >= 98
+        with pytest.raises(AttributeError):
+            after.timers = 0
+
+    monkeypatch.setenv("WAKELOOP_TASKS", tasks)
+    wl.run(main(), workers=workers)
+
+
+def test_it_counts_what_waits_in_each_queue():
+    async def main():
+        loop, before, go_on = asyncio.get_running_loop(), wl.metrics(), threading.Event()
+        loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(1))
+        has_begun = threading.Event()
+        loop.run_in_executor(None, lambda: (has_begun.set(), go_on.wait(30)))
+        has_begun.wait(30)
+        loop.run_in_executor(None, int)
+        for _ in range(3):
+            loop.call_soon(int)
+        with socket.socket(type=socket.SOCK_DGRAM) as sock:
+            loop.add_reader(sock, int)
+            after = wl.metrics()
+            loop.remove_reader(sock)
+        go_on.set()
+        return after.queued, after.descriptors - before.descriptors, after.blocking_queued
+
+    assert wl.run(main()) == (3, 1, 1)
+
+
+def test_time_is_busy_or_idle_and_a_long_turn_shows_in_the_lag():
+    async def main():
+        start, before = time.monotonic(), wl.metrics()
+        await asyncio.sleep(0.1)
+        time.sleep(0.05)
+        await settle()
+        return before, wl.metrics(), time.monotonic() - start
+
+    before, after, elapsed = wl.run(main())
+    busy, idle = after.busy_seconds - before.busy_seconds, after.idle_seconds - before.idle_seconds
+    assert busy >= 0.05 and idle >= 0.01 and busy + idle <= elapsed
+    assert after.lag.quantile(0) < 0.05 <= after.lag.quantile(1) < math.inf
+    assert before.lag.quantile(1) == 0
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        after.lag.quantile(99)
+
+
+def test_it_needs_one_of_our_loops_which_may_be_closed():
+    async def main():
+        with pytest.raises(RuntimeError, match=r"metrics\(\) needs a wakeloop executor"):
+            wl.metrics()
+        with pytest.raises(TypeError, match="needs a wakeloop loop"):
+            wl.metrics(asyncio.get_running_loop())
+
+    asyncio.run(main())
+    loop = wl.new_event_loop()
+    loop.run_until_complete(settle())
+    loop.close()
+    assert wl.metrics(loop) == wl.metrics(loop) and wl.metrics(loop).polls > 10
+
+
+def test_opentelemetry_reads_executors_that_are_made_later():
+    sdk = pytest.importorskip("opentelemetry.sdk.metrics")
+    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+
+    from wakeloop import otel
+
+    reader = InMemoryMetricReader()
+    provider = sdk.MeterProvider([reader])
+    otel.instrument(provider)
+
+    async def main():
+        _kept = [wl.spawn(wl.sleep(60)) for _ in range(76)]
+        await settle()
+        return reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+
+    points = {metric.name: metric.data.data_points for metric in wl.run(main())}
+    provider.shutdown()
+    assert len(points) == 11
+    assert (points["wakeloop.tasks.alive"][-1].value, points["wakeloop.timers"][-1].value) == (
+        77,
+        76,
+    )
+    assert points["wakeloop.turns"][-1].attributes["le"] == "+Inf"
+    assert points["wakeloop.turns"][-1].value >= 10

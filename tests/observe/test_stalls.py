@@ -1,0 +1,166 @@
+"""Stalls are always remembered, and `on_stall` finds their line."""
+
+import asyncio
+import gc
+import os
+import threading
+import time
+
+import pytest
+from support import run_script, settle
+
+import wakeloop as wl
+
+
+def place(function, offset=0):
+    return f"{__file__}:{function.__code__.co_firstlineno + offset}"
+
+
+async def blocks_and_waits():
+    time.sleep(0.12)
+    await asyncio.sleep(0.001)
+
+
+async def blocks_and_ends():
+    time.sleep(0.12)
+
+
+def blocking_callback():
+    time.sleep(0.12)
+
+
+@pytest.mark.parametrize("start", [wl.spawn, asyncio.Task])
+def test_unwatched_the_place_is_the_next_await_or_the_definition(start):
+    async def main():
+        await start(blocks_and_waits(), name="waits")
+        await start(blocks_and_ends(), name="ends")
+        asyncio.get_running_loop().call_soon(blocking_callback)
+        await settle()
+        return wl.metrics().stalls
+
+    stalls = [stall for stall in wl.run(main()) if "block" in stall.coroutine]
+    assert [(stall.task, stall.coroutine, stall.place) for stall in stalls] == [
+        ("waits", "blocks_and_waits", place(blocks_and_waits, 2)),
+        ("ends", "blocks_and_ends", place(blocks_and_ends)),
+        ("", "blocking_callback", place(blocking_callback)),
+    ]
+    assert all(stall.seconds >= 0.12 for stall in stalls)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_watched_it_is_the_line_that_blocked_and_the_callback_is_on_the_loop(workers):
+    def helper():
+        time.sleep(0.2)
+
+    async def handler():
+        helper()
+
+    async def main():
+        sender, receiver = wl.channel()
+        with wl.on_stall(0.1, lambda stall: sender.try_send((stall, threading.get_ident()))):
+            wl.spawn(wl.timeout(60, handler()), "request")
+            return await receiver.recv()
+
+    stall, thread = wl.run(main(), workers=workers)
+    assert (stall.task, stall.place, thread) == ("request", place(helper, 1), threading.get_ident())
+    assert [call.split(" in ")[0] for call in stall.stack] == [place(handler, 1), place(helper, 1)]
+    assert str(stall).startswith("request stalled for ")
+
+
+def hold_the_gil():
+    sum(range(20_000_000))
+    time.sleep(0.012)
+
+
+def call_a_frozen_module():
+    list(map(os.path.exists, ["x"] * 40_000))
+
+
+@pytest.mark.parametrize("block", [hold_the_gil, call_a_frozen_module])
+def test_the_line_that_took_the_time_is_blamed_in_a_stall_and_in_a_trace(block):
+    stalls = []
+    with wl.on_stall(0.02, stalls.append), wl.trace.record() as recording:
+        wl.run(wl.poll_fn(lambda cx: wl.Ready(block())))
+    assert place(block, 1) in [stall.place for stall in stalls]
+    assert place(block, 1) in [event.busy_at for event in recording.events]
+
+
+def test_the_collectors_share_is_told_apart():
+    def slow_collection(phase, details):
+        if phase == "start":
+            time.sleep(0.15)
+
+    async def collect():
+        gc.callbacks.append(slow_collection)
+        gc.collect(0)
+        gc.callbacks.remove(slow_collection)
+
+    stalls = []
+    with wl.on_stall(0.1, stalls.append), wl.trace.record() as recording:
+        wl.run(collect())
+    assert 0.15 <= stalls[0].gc_seconds <= stalls[0].seconds
+    assert "collecting garbage" in str(stalls[0])
+    assert "busy at the garbage collector" in str(recording)
+
+
+def test_a_block_that_ends_in_its_stall_still_hears_of_it_and_of_no_later_one():
+    async def main():
+        stalls = []
+        with wl.on_stall(0.02, stalls.append):
+            time.sleep(0.04)
+        await wl.spawn(blocks_and_ends())
+        return [stall.coroutine.split(".")[-1] for stall in stalls]
+
+    assert wl.run(main()) == ["main"]
+
+
+def test_a_callback_that_fails_or_is_slow_is_no_stall_and_stops_nothing(reports):
+    def callback(stall):
+        time.sleep(0.12)
+        raise KeyError(stall.coroutine)
+
+    async def main():
+        with wl.on_stall(0.1, callback):
+            await wl.spawn(blocks_and_ends())
+            await settle()
+
+    wl.run(main())
+    assert reports.pop().exc_info[1].args == ("blocks_and_ends",)
+
+
+def test_only_the_last_few_are_kept():
+    async def main():
+        for number in range(17):
+            await wl.spawn(wl.poll_fn(lambda cx: wl.Ready(time.sleep(0.101))), str(number))
+        return wl.metrics()
+
+    numbers = wl.run(main())
+    assert numbers.stall_count >= 17 and len(numbers.stalls) == 16
+    assert "0" not in [stall.task for stall in numbers.stalls]
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="above zero"):
+        wl.on_stall(0, print)
+    with pytest.raises(TypeError, match="plain function"):
+        wl.on_stall(1, blocks_and_ends)
+
+
+def test_left_on_for_good_it_survives_a_fork_on_both_sides():
+    output = run_script(
+        """
+        import os, time, wakeloop as wl
+
+        async def main():
+            time.sleep(0.02)
+            await wl.yield_now()
+            time.sleep(0.2)
+
+        wl.on_stall(0.1, lambda stall: print(stall.place, flush=True))
+        if pid := os.fork():
+            os.waitpid(pid, 0)
+        wl.run(main())
+        """,
+        "-Werror",
+    )
+    assert output.split() == ["<string>:7"] * 2
