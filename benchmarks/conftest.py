@@ -27,17 +27,14 @@ def record(benchmark):
 def race(benchmark, record):
     """Times an async function, which returns how many operations it did."""
 
-    def race(table, row, runtime, job, prepare=None, rounds=ROUNDS):
+    def race(table, row, runtime, job, rounds=ROUNDS):
         def collect():
             gc.collect()
 
         with running(runtime) as run:
-            finish = prepare and run(prepare)
             operations = benchmark.pedantic(
                 run, [job], setup=collect, rounds=rounds, warmup_rounds=1
             )
-            if finish:
-                run(finish)
         if benchmark.stats:
             seconds = benchmark.stats.stats.data
             record(table, row, runtime, [each / operations * 1e9 for each in seconds])

@@ -15,13 +15,12 @@ static const double MOST_SECONDS = 1;
 
 static struct {
     atomic_long wakes;
-    int in_step; /* Wait for each wake to be delivered before making the next. */
     pthread_t thread;
     wl_waker waker;
     PyObject *call, *callback, *done;
     atomic_long sent, seen; /* `seen` is `sent` as the latest poll or callback found it. */
     long deliveries;
-    double began, ended, longest_wake;
+    double began, ended;
 } run;
 
 static double now(void) {
@@ -36,8 +35,7 @@ static void *send_wakes(void *Py_UNUSED(unused)) {
     PyThreadState *state = run.call ? PyEval_SaveThread() : NULL;
     run.began = now();
     for (long number = 1; number <= run.wakes; number++) {
-        double before = now();
-        if (before - run.began > MOST_SECONDS) run.wakes = number;
+        if (now() - run.began > MOST_SECONDS) run.wakes = number;
         run.sent = number;
         if (state) {
             PyEval_RestoreThread(state);
@@ -48,9 +46,7 @@ static void *send_wakes(void *Py_UNUSED(unused)) {
         } else {
             wl_waker_wake_by_ref(&run.waker);
         }
-        double taken = now() - before;
-        if (taken > run.longest_wake) run.longest_wake = taken;
-        while (run.in_step && run.seen < number) sched_yield();
+        while (run.seen < number) sched_yield();
     }
     if (state) {
         PyEval_RestoreThread(state);
@@ -64,7 +60,7 @@ static void *send_wakes(void *Py_UNUSED(unused)) {
 static int prepare(PyObject *args) {
     long wakes;
     memset(&run, 0, sizeof run);
-    if (!PyArg_ParseTuple(args, "lp|OO", &wakes, &run.in_step, &run.call, &run.done)) return -1;
+    if (!PyArg_ParseTuple(args, "l|OO", &wakes, &run.call, &run.done)) return -1;
     run.wakes = wakes;
     return 0;
 }
@@ -116,15 +112,14 @@ static PyObject *finish(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)
     PyEval_RestoreThread(state);
     Py_CLEAR(run.call);
     Py_CLEAR(run.callback);
-    return Py_BuildValue("dlld", run.ended - run.began, (long)run.sent, run.deliveries,
-                         run.longest_wake);
+    return Py_BuildValue("dll", run.ended - run.began, (long)run.sent, run.deliveries);
 }
 
 static PyMethodDef methods[] = {
-    {"start_with_waker", start_with_waker, METH_VARARGS, "(wakes, in_step) -> awaitable"},
+    {"start_with_waker", start_with_waker, METH_VARARGS, "(wakes) -> awaitable"},
     {"start_with_call", start_with_call, METH_VARARGS,
-     "(wakes, in_step, call_soon_threadsafe, future) -> awaitable"},
-    {"finish", finish, METH_NOARGS, "() -> (seconds, wakes, deliveries, longest wake)"},
+     "(wakes, call_soon_threadsafe, future) -> awaitable"},
+    {"finish", finish, METH_NOARGS, "() -> (seconds, wakes, deliveries)"},
     {0},
 };
 

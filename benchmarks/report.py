@@ -19,11 +19,9 @@ from pathlib import Path
 from runtimes import NATIVE, installed
 
 DOCS = Path(__file__).parent.parent / "docs"
-# More is better. Every other table holds times, or sizes.
-RATES = {"requests", "wake rate", "delivery rate"}
+# Every other table holds times.
 SIZES = {"memory"}
-BY_MEDIAN = {"requests", "latency", "longest wake"}
-CHARTED = ["tasks", "toolkit", "io", "requests"]
+BY_MEDIAN = {"apps", "apps cpu", "latency", "watching"}
 PEERS = ["asyncio", "trio", "uvloop", "rloop", "zuvloop", "tonio"]
 
 
@@ -39,20 +37,17 @@ def read_tables(results):
 def summary(table, figures):
     if table in BY_MEDIAN:
         return statistics.median(figures)
-    return max(figures) if table in RATES else min(figures)
+    return min(figures)
 
 
-def lead(table, row, runtime):
-    """How many times better `runtime` is than the best peer, or None if either is missing."""
-    peers = [summary(table, row[name]) for name in row if name.split()[0] in PEERS]
-    if runtime not in row or not peers:
-        return None
-    ours = summary(table, row[runtime])
-    return ours / max(peers) if table in RATES else min(peers) / ours
+def lead(table, row, runtime, rivals):
+    """How many times better `runtime` is than the best of `rivals`, or None if there are none."""
+    figures = [summary(table, row[name]) for name in rivals if name in row]
+    return min(figures) / summary(table, row[runtime]) if figures and runtime in row else None
 
 
 def show(table, figure):
-    if table in RATES or table in SIZES:
+    if table in SIZES:
         return f"{figure:,.0f}"
     for unit, size in (("ms", 1e6), ("µs", 1e3), ("ns", 1)):
         if figure >= size or unit == "ns":
@@ -64,6 +59,15 @@ def spread(figures):
     return statistics.median(abs(figure - middle) for figure in figures) / (middle or 1)
 
 
+def ratios(table, row, runtime):
+    to_uvloop, to_best = lead(table, row, runtime, ["uvloop"]), lead(table, row, runtime, PEERS)
+    to_plain = lead(table, row, runtime, ["wakeloop"])
+    if not to_best:
+        return "" if runtime == "wakeloop" else f" ({1 / to_plain - 1:+.0%})"
+    text = f" ({to_uvloop:,.2f}x, **{to_best:,.2f}x**)" if to_uvloop else f" (**{to_best:.2f}x**)"
+    return text + " \N{DAGGER}" * (runtime == NATIVE and to_plain < 0.95)
+
+
 def markdown(table, rows):
     found = list(dict.fromkeys(runtime for row in rows.values() for runtime in row))
     columns = [name for name in PEERS if name in found] + [n for n in found if n not in PEERS]
@@ -71,9 +75,8 @@ def markdown(table, rows):
     for title, row in rows.items():
         cells = [show(table, summary(table, row[name])) if name in row else "" for name in columns]
         for index, name in enumerate(columns):
-            if name.startswith("wakeloop") and (ratio := lead(table, row, name)):
-                digits = 0 if ratio >= 10 else 2 if ratio >= 0.1 else 3
-                cells[index] += f" (**{ratio:,.{digits}f}x**)"
+            if name.startswith("wakeloop") and name in row:
+                cells[index] += ratios(table, row, name)
         lines.append([title, *cells, f"{max(map(spread, row.values())):.0%}"])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -81,7 +84,8 @@ def markdown(table, rows):
 def machine(results):
     info = results["machine_info"]
     python = info["python_version"] + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-    packages = installed(*PEERS[1:], "uvicorn", "httptools", "aiohttp")
+    packages = installed(*PEERS[1:], "uvicorn", "httptools", "fastapi", "aiohttp")
+    packages += installed("websockets", "redis", "asyncpg")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     return (
         f"CPython {python} on {info['system']} {info['machine']}, {os.cpu_count()} cores "
@@ -92,31 +96,40 @@ def machine(results):
 def draw(tables, path):
     from matplotlib import pyplot
 
-    rows = [(table, title, row) for table in CHARTED for title, row in tables[table].items()]
-    figure, axes = pyplot.subplots(figsize=(8, 1 + 0.33 * len(rows)), layout="constrained")
-    series = [
-        ("wakeloop", "unchanged asyncio code", "#7aa6d6", -0.2),
-        (NATIVE, "wakeloop's own API", "#e0782f", 0.2),
-    ]
-    for runtime, label, colour, offset in series:
-        leads = {place: lead(table, row, runtime) for place, (table, _, row) in enumerate(rows)}
-        leads = {place + offset: ratio for place, ratio in leads.items() if ratio}
-        bars = axes.barh(list(leads), list(leads.values()), 0.4, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_yticks(range(len(rows)), [title for _, title, _ in rows], fontsize=9)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel("speed, as a multiple of the fastest peer on that job")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, dpi=110)
+    small = [(table, NATIVE) for table in ("tasks", "toolkit", "io")]
+    panels = {
+        "Real programs, unchanged": [("apps", "wakeloop")],
+        "Small jobs on wakeloop's own API": small,
+    }
+    figure, all_axes = pyplot.subplots(1, 2, figsize=(12, 6), layout="constrained")
+    series = [(["uvloop"], "uvloop", "#7aa6d6", -0.2), (PEERS, "the fastest peer", "#e0782f", 0.2)]
+    for axes, (heading, sources) in zip(all_axes, panels.items(), strict=True):
+        rows = {
+            title: (table, row, runtime)
+            for table, runtime in sources
+            for title, row in tables[table].items()
+            if runtime in row
+        }
+        for rivals, label, colour, offset in series:
+            leads = [lead(*row, rivals) or 0 for row in rows.values()]
+            places = [place + offset for place in range(len(rows))]
+            bars = axes.barh(places, leads, 0.4, color=colour, label=f"against {label}")
+            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
+        axes.set_ylim(len(rows) - 0.4, -0.6)
+        axes.set_title(heading)
+        axes.set_xlabel("times as fast")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.savefig(path, dpi=100)
 
 
 def main(results_path):
     results = json.loads(Path(results_path).read_text())
     tables = read_tables(results)
     blocks = {name: markdown(name, rows) for name, rows in tables.items()}
-    if "tasks" in tables:
+    if {"apps", "tasks", "toolkit", "io"} <= set(tables):
         blocks["machine"] = machine(results)
         draw(tables, DOCS / "images" / "performance.png")
     page = DOCS / "performance.md"

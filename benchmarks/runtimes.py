@@ -4,9 +4,21 @@ import asyncio
 import contextlib
 import importlib
 import importlib.util
+import os
+import socket
+import ssl
+from unittest import mock
+
+HOST = "127.0.0.1"
 
 # "wakeloop" runs the same asyncio code as its peers. NATIVE runs the job in wakeloop's own API.
 NATIVE = "wakeloop native"
+WATCHED = [
+    "wakeloop",
+    "wakeloop with `on_stall`",
+    "wakeloop with asyncio's tasks",
+    "wakeloop recording",
+]
 
 
 def installed(*names):
@@ -21,11 +33,43 @@ def loop_factory(runtime):
     return importlib.import_module(runtime.split()[0]).new_event_loop
 
 
+def watching(runtime):
+    """A context manager that turns on what the name of one of `WATCHED` says."""
+    if runtime not in WATCHED[1:]:
+        return contextlib.nullcontext()
+    wakeloop = importlib.import_module("wakeloop")
+    if "on_stall" in runtime:
+        return wakeloop.on_stall(0.1, repr)
+    if "recording" in runtime:
+        return wakeloop.trace.record()
+    return mock.patch.dict(os.environ, WAKELOOP_TASKS="asyncio")
+
+
+def tls_contexts():
+    """A server's, and that of a client which trusts it."""
+    authority = importlib.import_module("trustme").CA()
+    server, client = (
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+    )
+    authority.issue_cert(HOST).configure_cert(server)
+    authority.configure_trust(client)
+    return server, client
+
+
 @contextlib.contextmanager
 def running(runtime):
-    """Gives a function that runs an async function, each time on the same loop."""
+    """Gives a function that runs an async function, each time on the same loop.
+
+    The loop watches one idle socket, as that of a real program does.
+    """
     if runtime == "trio":
         yield importlib.import_module("trio").run
     else:
-        with asyncio.Runner(loop_factory=loop_factory(runtime)) as runner:
+        with (
+            watching(runtime),
+            socket.create_server((HOST, 0)) as idle,
+            asyncio.Runner(loop_factory=loop_factory(runtime)) as runner,
+        ):
+            runner.get_loop().add_reader(idle.fileno(), print)
             yield lambda job: runner.run(job())

@@ -67,14 +67,6 @@ async def relay():
     return 40_000
 
 
-async def task_groups():
-    for _ in range(200):
-        async with asyncio.TaskGroup() as group:
-            for _ in range(100):
-                group.create_task(asyncio.sleep(0))
-    return 20_000
-
-
 async def callbacks():
     loop = asyncio.get_running_loop()
     for _ in range(500):
@@ -82,16 +74,6 @@ async def callbacks():
             loop.call_soon(abs, number)
         await asyncio.sleep(0)
     return 100_000
-
-
-async def timeouts():
-    """The usual life of a timer: set, and cancelled long before it is due."""
-    for _ in range(200):
-        for _ in range(100):
-            async with asyncio.timeout(30):
-                pass
-        await asyncio.sleep(0)
-    return 20_000
 
 
 async def from_a_thread():

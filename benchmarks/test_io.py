@@ -4,11 +4,10 @@ import asyncio
 from functools import partial
 
 import pytest
-from runtimes import EVERY_RUNTIME, LOOPS, NATIVE
+from runtimes import EVERY_RUNTIME, HOST, LOOPS, NATIVE
 
 import wakeloop as wl
 
-HOST = "127.0.0.1"
 READ_SIZE = 256 * 1024
 
 # The message's size, the number of connections, and the round trips on each.

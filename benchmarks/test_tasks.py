@@ -1,9 +1,6 @@
-"""Switching, spawning and timers: alone, beside idle connections, and by the million."""
+"""Switching, spawning and timers, a few at a time and by the million."""
 
-import asyncio
 import gc
-import resource
-import socket
 import statistics
 import time
 from functools import partial
@@ -19,9 +16,7 @@ IN_EVERY_API = {
 }
 IN_ASYNCIO = {
     "relay through futures": jobs.relay,
-    "TaskGroup child": jobs.task_groups,
     "call_soon": jobs.callbacks,
-    "asyncio.timeout": jobs.timeouts,
     "call_soon_threadsafe": jobs.from_a_thread,
 }
 CASES = [(row, runtime) for row in IN_EVERY_API for runtime in EVERY_RUNTIME]
@@ -40,30 +35,8 @@ def job_for(row, runtime):
 
 
 @pytest.mark.parametrize(("row", "runtime"), CASES)
-def test_alone(race, row, runtime):
+def test_tasks(race, row, runtime):
     race("tasks", row, runtime, job_for(row, runtime))
-
-
-async def open_idle_connections():
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 10_000), hard_limit))
-    loop, ends = asyncio.get_running_loop(), []
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        for _ in range(1000):
-            transport, _ = await loop.create_connection(asyncio.Protocol, *listener.getsockname())
-            ends += [transport, listener.accept()[0]]
-
-    async def close():
-        for end in ends:
-            end.close()
-        await asyncio.sleep(0.05)
-
-    return close
-
-
-@pytest.mark.parametrize(("row", "runtime"), [case for case in CASES if case[1] != "trio"])
-def test_beside_idle_connections(race, row, runtime):
-    race("idle", row, runtime, job_for(row, runtime), prepare=open_idle_connections)
 
 
 @pytest.mark.parametrize("runtime", LOOPS)

@@ -1,10 +1,11 @@
-"""The channel, select, timeout and a contended lock, beside asyncio's and trio's equivalents.
+"""The toolkit's pieces, beside asyncio's and trio's equivalents.
 
 Each job returns how many operations it did.
 """
 
 import asyncio
 import contextlib
+import math
 from functools import partial
 
 import pytest
@@ -19,6 +20,7 @@ MESSAGES, CAPACITY = 50_000, 16
 RACES = 5000
 WAITS = 20_000
 CONTENDERS, VISITS = 50, 400
+SUBSCRIBERS, BROADCASTS = 100, 200
 
 
 async def in_tasks(*jobs):
@@ -85,9 +87,50 @@ async def trio_in_time(receive):
         return await receive()
 
 
+async def nothing():
+    pass
+
+
+class QueueHub:
+    """A broadcast, as programs make one: a queue for each subscriber."""
+
+    def __init__(self, open_channel):
+        self.open_channel, self.sends = open_channel, []
+
+    def subscribe(self):
+        send, receive = self.open_channel()
+        self.sends.append(send)
+        return receive
+
+    def send(self, message):
+        for send in self.sends:
+            send(message)
+
+
+def asyncio_mailbox():
+    queue = asyncio.Queue()
+    return queue.put_nowait, queue.get
+
+
+def trio_mailbox():
+    sender, receiver = trio.open_memory_channel(math.inf)
+    return sender.send_nowait, receiver.receive
+
+
+class WakeloopHub:
+    def __init__(self):
+        self.news = wl.broadcast(CAPACITY)
+        self.send = self.news.send
+
+    def subscribe(self):
+        return self.news.subscribe().recv
+
+
 class Api:
     def __init__(self, runtime):
+        self.runtime = runtime
         if runtime == "trio":
+            self.hub, self.in_thread = partial(QueueHub, trio_mailbox), trio.to_thread.run_sync
             self.together, self.channel, self.lock = in_a_nursery, trio_channel, trio.Lock
             self.first, self.in_time, self.pause = (
                 trio_first,
@@ -95,9 +138,11 @@ class Api:
                 trio.lowlevel.checkpoint,
             )
         elif runtime == NATIVE:
+            self.hub, self.in_thread = WakeloopHub, wl.spawn_blocking
             self.together, self.channel, self.lock = in_tasks, wakeloop_channel, wl.Lock
             self.first, self.in_time, self.pause = wakeloop_first, wakeloop_in_time, wl.yield_now
         else:
+            self.hub, self.in_thread = partial(QueueHub, asyncio_mailbox), asyncio.to_thread
             self.together, self.channel, self.lock = in_tasks, asyncio_channel, asyncio.Lock
             self.first, self.in_time = asyncio_first, asyncio_in_time
             self.pause = partial(asyncio.sleep, 0)
@@ -145,11 +190,72 @@ async def lock(api):
     return CONTENDERS * VISITS
 
 
+async def group_child(api):
+    open_group = {"trio": lambda: trio.open_nursery(), NATIVE: wl.TaskGroup}
+    for _ in range(200):
+        async with open_group.get(api.runtime, asyncio.TaskGroup)() as group:
+            if api.runtime == "trio":
+                for _ in range(100):
+                    group.start_soon(nothing)
+            else:
+                start = group.spawn if api.runtime == NATIVE else group.create_task
+                for _ in range(100):
+                    start(nothing())
+    return 20_000
+
+
+async def scope(api):
+    """The usual life of a timeout: entered, and left long before it is due."""
+    timeout = wl.timeout if api.runtime == NATIVE else asyncio.timeout
+    for _ in range(200):
+        for _ in range(100):
+            if api.runtime == "trio":
+                with trio.fail_after(30):
+                    pass
+            else:
+                async with timeout(30):
+                    pass
+        await api.pause()
+    return 20_000
+
+
+async def broadcast(api):
+    """Each message finds all the subscribers waiting."""
+    hub, heard = api.hub(), []
+
+    async def listen(receive):
+        for _ in range(BROADCASTS):
+            heard.append(await receive())
+
+    async def announce():
+        for number in range(BROADCASTS):
+            await api.pause()
+            hub.send(number)
+            while len(heard) < SUBSCRIBERS * (number + 1):
+                await api.pause()
+
+    await api.together(*[partial(listen, hub.subscribe()) for _ in range(SUBSCRIBERS)], announce)
+    return BROADCASTS
+
+
+async def blocking_call(api):
+    async def call_often():
+        for _ in range(500):
+            await api.in_thread(int)
+
+    await api.together(*[call_often] * 10)
+    return 5000
+
+
 JOBS = {
     "channel message": channel,
     "select of two channels": select,
     "wait under a timeout": timeout,
+    "timeout scope": scope,
+    "child of a task group": group_child,
     "contended lock": lock,
+    "broadcast to 100": broadcast,
+    "call on a thread": blocking_call,
 }
 
 

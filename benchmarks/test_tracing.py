@@ -1,11 +1,9 @@
-"""What a recording costs while it is on, for each operation. Drawing it comes afterwards."""
+"""What each way of watching a program costs while it is on."""
 
 import asyncio
-import contextlib
 
 import pytest
-
-import wakeloop as wl
+from runtimes import WATCHED
 
 OPERATIONS = 50_000
 
@@ -38,8 +36,7 @@ async def callbacks():
 JOBS = {"yield": yields, "spawn and join": spawns, "wake from a callback": callbacks}
 
 
-@pytest.mark.parametrize("tracing", ["off", "on"])
+@pytest.mark.parametrize("runtime", WATCHED)
 @pytest.mark.parametrize("row", JOBS)
-def test_tracing(race, row, tracing):
-    with wl.trace.record() if tracing == "on" else contextlib.nullcontext():
-        race("tracing", f"{row}, tracing {tracing}", "wakeloop", JOBS[row])
+def test_watching(race, row, runtime):
+    race("watching", row, runtime, JOBS[row])

@@ -9,6 +9,7 @@ import gc
 import os
 import random
 import resource
+import ssl
 import sys
 import threading
 import time
@@ -92,8 +93,59 @@ async def asyncio_tasks(rng, addresses):
             group.create_task(asyncio.sleep(rng.random() / 500))
 
 
-ANYWHERE = [native_client, pipeline, contend, wait_on_threads]
-ON_THE_LOOP = [asyncio_client, asyncio_tasks]
+async def short_lines(rng, addresses):
+    """The asyncio server's small writes to this client are corked, and go by the flusher."""
+    with await wl.net.TcpStream.connect(*addresses[1]) as stream:
+        for number in range(20):
+            await stream.write_all(line := b"%d\n" % number)
+            assert await stream.read_until(b"\n") == line
+
+
+def tls_context(side):
+    context = ssl.SSLContext(side)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers("AECDH:@SECLEVEL=0")  # These need no certificate.
+    return context
+
+
+TLS_CONTEXTS = [tls_context(ssl.PROTOCOL_TLS_CLIENT), tls_context(ssl.PROTOCOL_TLS_SERVER)]
+
+
+async def over_tls(rng, addresses):
+    async def talk(stream, context):
+        # A cancellation reaches one end first.
+        with contextlib.suppress(OSError, EOFError), await stream.start_tls(context) as secure:
+            await secure.write_all(data)
+            assert await secure.read_exact(len(data)) == data
+
+    data, (near, far) = rng.randbytes(rng.randrange(1, 40_000)), wl.net.UnixStream.pair()
+    with near, far:
+        await wl.join(*map(talk, (near, far), TLS_CONTEXTS))
+
+
+async def fan_out(rng, addresses):
+    async def listen(subscriber, watcher):
+        assert [message async for message in subscriber] == list(range(10))
+        assert await watcher.changed() == 9
+
+    setting = wl.watch(None)
+    async with wl.timeout(60), wl.TaskGroup() as group:
+        with wl.broadcast(10) as news:
+            for _ in range(5):
+                group.spawn(listen(news.subscribe(), setting.subscribe()))
+            for number in range(10):
+                setting.set(number)
+                news.send(number)
+                await wl.yield_now()
+
+
+async def use_the_pool(rng, addresses):
+    await asyncio.to_thread(wl.metrics, asyncio.get_running_loop())
+
+
+ANYWHERE = [native_client, pipeline, contend, wait_on_threads, short_lines, over_tls, fan_out]
+ON_THE_LOOP = [asyncio_client, asyncio_tasks, use_the_pool]
 
 
 async def one_wave(rng, addresses):
@@ -147,5 +199,6 @@ async def soak(seconds):
 
 
 if __name__ == "__main__":
+    wl.on_stall(0.01, str)
     grown = wl.run(soak(float(sys.argv[1])), workers=2)
     sys.exit(f"these grew: {', '.join(grown)}" if grown else 0)

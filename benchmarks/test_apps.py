@@ -1,0 +1,99 @@
+"""The workloads of apps.py. In each round, each loop in turn runs one in a new process."""
+
+import contextlib
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+
+import apps
+import pytest
+from runtimes import HOST, LOOPS, WATCHED
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("cores_kept_awake")]
+
+ROUNDS = 5
+
+
+@pytest.fixture(scope="module")
+def cores_kept_awake():
+    """A virtual core that goes idle is lent to other machines, and is slow to come back."""
+    if not shutil.which("wrk") or not hasattr(os, "SCHED_IDLE"):
+        pytest.skip("needs Linux and wrk")
+    spinners = []
+    for core in {min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))}:
+        spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(99_999))"
+        spinners.append(spinner := subprocess.Popen([sys.executable, "-c", spin]))
+        os.sched_setaffinity(spinner.pid, [core])
+        os.sched_setscheduler(spinner.pid, os.SCHED_IDLE, os.sched_param(0))
+    yield
+    for spinner in spinners:
+        spinner.kill()
+        spinner.wait()
+
+
+def find(program):
+    found = shutil.which(program) or max(glob.glob(f"/usr/lib/postgresql/*/bin/{program}") or [""])
+    return found or pytest.skip(f"needs {program}")
+
+
+@contextlib.contextmanager
+def database_for(row):
+    """Runs the server that the workload needs, if any, and gives its port."""
+    if not row.startswith(("redis", "asyncpg")):
+        yield 0
+        return
+    with socket.create_server((HOST, 0)) as unused:
+        port = unused.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if row.startswith("redis"):
+            command = [find("redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]
+        else:
+            if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+                shutil.chown(folder, "nobody")
+                options["user"] = "nobody"
+            subprocess.run([find("initdb"), "-U", "bench", "-N", "data"], check=True, **options)
+            command = [find("postgres"), "-D", "data", "-h", HOST, "-p", str(port), "-k", folder]
+        with subprocess.Popen(command, **options) as server:
+            try:
+                time.sleep(1)
+                yield port
+            finally:
+                server.terminate()
+
+
+def race_in_turn(benchmark, row, runtimes, rounds):
+    """For each runtime that never failed, its wall times, its CPU times and any latencies."""
+    results = {runtime: [] for runtime in runtimes}
+
+    def run_each():
+        for runtime in list(results):
+            command = [sys.executable, apps.__file__, runtime, row, str(port)]
+            try:
+                output = subprocess.check_output(command, timeout=30)
+                results[runtime].append([float(figure) for figure in output.split()])
+            except subprocess.SubprocessError:
+                assert not runtime.startswith("wakeloop")
+                del results[runtime]
+
+    with database_for(row) as port:
+        benchmark.pedantic(run_each, rounds=rounds)
+    return {runtime: list(zip(*runs, strict=True)) for runtime, runs in results.items()}
+
+
+@pytest.mark.parametrize("row", apps.WORKLOADS)
+def test_app(benchmark, record, row):
+    for loop, figures in race_in_turn(benchmark, row, LOOPS, ROUNDS).items():
+        for table, column in zip(("apps", "apps cpu", "latency"), figures, strict=False):
+            record(table, row, loop, column)
+
+
+def test_watching_an_app(benchmark, record):
+    row = "uvicorn, 50 clients"
+    for runtime, figures in race_in_turn(benchmark, row, WATCHED, 2 * ROUNDS - 1).items():
+        record("watching", row, runtime, figures[0])
