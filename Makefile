@@ -26,7 +26,7 @@ build: $(VENV)/.has-build
 lint: build $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	PATH="$(BIN):$$PATH" cython-lint $$(git ls-files '*.pyx' '*.pxd')
+	PATH="$(BIN):$$PATH" cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest wakeloop --concise --allowlist tests/stubtest_allowlist.txt
 
@@ -63,7 +63,7 @@ bench: build $(VENV)/.has-bench
 	$(BIN)/python benchmarks/report.py build/benchmarks.json
 
 clean:
-	rm -rf build dist .venv* src/*.egg-info
+	rm -rf build dist .venv* *.egg-info
 	find src -name '*.so' -delete
 
 $(VENV)/pyvenv.cfg:

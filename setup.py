@@ -1,13 +1,16 @@
 """Builds each .pyx under src/ as an extension. A module names its own C files in its header."""
 
 import os
-import shutil
+import sys
 import sysconfig
 from glob import glob
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+
+if sys.platform == "win32":
+    sys.exit("wakeloop does not support Windows. Use Linux, macOS or WSL.")
 
 JOBS = os.cpu_count() or 1
 
@@ -37,9 +40,6 @@ class BuildExtensions(build_ext):
         super().run()
 
 
-# get_include() must find it inside the package, however that is installed.
-shutil.copy2("csrc/wakeloop.h", "src/wakeloop/native/include")
-
 every_module = Extension(
     "*",
     ["src/wakeloop/**/*.pyx"],
@@ -53,4 +53,6 @@ setup(
         [every_module], build_dir="build/c", include_path=["src"], compiler_directives=DIRECTIVES
     ),
     cmdclass={"build_ext": BuildExtensions},
+    # By default it is written into src/.
+    options={"egg_info": {"egg_base": "."}},
 )

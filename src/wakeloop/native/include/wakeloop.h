@@ -1,0 +1,1 @@
+../../../../csrc/wakeloop.h
