@@ -110,7 +110,7 @@ __all__ = [
 
 if _signal := os.environ.get("WAKELOOP_DUMP_SIGNAL"):
     print_on_signal(_signal)
-    # Again with each loop, since gunicorn resets the signals of a worker that it has forked.
+    # Again with each loop, since a server may reset the signals of a worker that it has forked.
     new_loop_hooks.append(functools.partial(print_on_signal, _signal))
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ A Python that lacks one fails here, at import, and not later with wrong behaviou
 from cpython.version cimport PY_VERSION_HEX
 from cpython.weakref cimport PyWeakref_NewRef
 
-from wakeloop.ffi.capi cimport call_builtin
+from wakeloop.ffi.capi cimport FREE_THREADED
 
 import asyncio
 import gc
@@ -14,6 +14,10 @@ import pkgutil
 import sys
 from types import FunctionType
 from weakref import WeakSet
+
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void* instance)
 
 
 cdef object unsupported(name):
@@ -59,11 +63,10 @@ AsyncioLoop = find_class(
     _add_callback_signalsafe _add_reader _add_writer _asyncgen_finalizer_hook _check_callback
     _check_closed _check_default_executor _check_running _close_self_pipe _closed _csock
     _current_handle _debug _default_executor _ensure_fd_no_transport _executor_shutdown_called
-    _make_datagram_transport
-    _make_read_pipe_transport _make_self_pipe _make_socket_transport _make_ssl_transport
-    _make_subprocess_transport _make_write_pipe_transport _remove_reader _remove_writer _run_once
-    _sendfile_native _signal_handlers _start_serving _stopping _task_factory _transports
-    _write_to_self
+    _make_datagram_transport _make_read_pipe_transport _make_self_pipe _make_socket_transport
+    _make_ssl_transport _make_subprocess_transport _make_write_pipe_transport _remove_reader
+    _remove_writer _run_once _sendfile_native _signal_handlers _start_serving _stopping
+    _task_factory _transports _write_to_self
     """,
 )
 # What it sets on itself. A name that is missing here, or that has gone, costs only speed.
@@ -169,7 +172,7 @@ else:
 cdef object swap_current_task(loop, task):
     """Make `task`, which may be None, the loop's current one. Returns the one before."""
     if PY_VERSION_HEX >= 0x030E0000:
-        return call_builtin(swap_in_asyncio, loop, task)
+        return swap_in_asyncio(loop, task)
     if task is None:
         return current_tasks.pop(loop, None)
     before = current_tasks.get(loop)
@@ -199,6 +202,8 @@ cdef set task_references = find_task_references()
 cdef object list_task(task):
     """Returns what to give to `unlist_task`."""
     reference = PyWeakref_NewRef(task, None)
+    if not FREE_THREADED:  # With no callback it holds nothing, so scanning it would be a waste.
+        PyObject_GC_UnTrack(<void*>reference)
     task_references.add(reference)
     return reference
 

@@ -88,7 +88,7 @@ cdef int run_as_current(wl_entry* entry, void* loop) except -1:
     cdef Task task = <Task>entry.owner
     swap_current_task(<object>loop, task)
     run_entry(entry, loop)
-    # A task that follows at once takes its place, which halves the cost. But if that would free
+    # A task that follows at once takes its place, which saves a swap. But if that would free
     # this one, the finalizers must not see the next as current.
     cdef bint would_free = (FREE_THREADED or _Py_REFCNT(<PyObject*>task) <= 2) and not task.cell
     cdef bint is_followed = wl_queue_task_is_next((<Runtime>loop).ready_queue.raw)

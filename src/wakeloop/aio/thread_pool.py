@@ -7,7 +7,6 @@ import asyncio
 import concurrent.futures
 import contextlib
 import os
-import queue
 import threading
 import weakref
 from collections import deque
@@ -34,7 +33,51 @@ class Reply(Protocol):
 
 # A function, its arguments, its reply, and what to call once that has been told.
 Job: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], Reply, Callable[[], object] | None]
-Jobs: TypeAlias = queue.SimpleQueue[Job | None]
+
+
+class Jobs:
+    """A queue that has only one thread waking at a time, which wakes the next if jobs are left.
+
+    So a burst of short jobs is run by one thread, and the rest do not fight it for the GIL.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.waiting: deque[Job] = deque()
+        self.parked: list[threading.Lock] = []  # The bell of each thread that sleeps.
+        self.is_waking = self.is_closed = False
+
+    def qsize(self) -> int:
+        return len(self.waiting)
+
+    def wake_one(self) -> None:
+        if self.parked and not self.is_waking:
+            self.is_waking = True
+            self.parked.pop().release()
+
+    def take(self, bell: threading.Lock) -> Job | None:
+        """Sleep until there is a job. None once it is closed and empty."""
+        has_slept = False
+        while True:
+            with self.lock:
+                if has_slept:
+                    self.is_waking = False
+                if self.waiting:
+                    job = self.waiting.popleft()
+                    if self.waiting:
+                        self.wake_one()
+                    return job
+                self.parked.append(bell)
+                if self.is_closed:
+                    return None
+            has_slept = bell.acquire()
+
+    def close(self) -> None:
+        with self.lock:
+            self.is_closed = True
+            while self.parked:
+                self.parked.pop().release()
+
 
 every_thread: weakref.WeakKeyDictionary[threading.Thread, Jobs] = weakref.WeakKeyDictionary()
 exiting = threading.Event()
@@ -44,13 +87,10 @@ class ThreadPool(concurrent.futures.Executor):
     """It has the size of a `ThreadPoolExecutor`, and the private names that programs read there."""
 
     def __init__(self, note_thread: Callable[[threading.Thread], None]) -> None:
-        self._work_queue: Jobs = queue.SimpleQueue()
+        self._work_queue = Jobs()
         self._max_workers = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
         self._threads: set[threading.Thread] = set()
-        self._note_thread = note_thread
-        self._idle: deque[None] = deque(maxlen=self._max_workers)  # An entry for each idle thread.
-        self._lock = threading.RLock()
-        self._shutdown = False
+        self._note_thread, self._process = note_thread, os.getpid()
 
     def submit(
         self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -60,44 +100,44 @@ class ThreadPool(concurrent.futures.Executor):
         return future
 
     def start(self, job: Job) -> None:
-        with self._lock:
-            if self._shutdown or exiting.is_set():
-                what = "shutdown" if self._shutdown else "interpreter shutdown"
+        jobs = self._work_queue
+        with jobs.lock:
+            if jobs.is_closed or exiting.is_set():
+                what = "interpreter shutdown" if exiting.is_set() else "shutdown"
                 raise RuntimeError(f"cannot schedule new futures after {what}")
-            if self._idle:
-                self._idle.pop()
-            elif len(self._threads) < self._max_workers:
+            is_short = len(jobs.waiting) >= len(jobs.parked) + jobs.is_waking
+            if is_short and len(self._threads) < self._max_workers:
                 self._add_thread()
-            self._work_queue.put(job)
+            jobs.waiting.append(job)
+            jobs.wake_one()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        with self._lock:
-            self._shutdown = True
-            with contextlib.suppress(queue.Empty):
-                while cancel_futures and (job := self._work_queue.get_nowait()):
-                    give_up(job, None)
-            self._work_queue.put(None)
+        with self._work_queue.lock:
+            self._work_queue.close()
+            while cancel_futures and self._work_queue.waiting:
+                give_up(self._work_queue.waiting.popleft(), None)
         for thread in list(self._threads) if wait else ():
             thread.join()
 
     def __del__(self) -> None:
-        self._work_queue.put(None)
+        if self._process == os.getpid():  # A forked child may have copied the lock held.
+            self._work_queue.close()
 
     def _add_thread(self) -> None:
         name = f"asyncio_{len(self._threads)}"
-        thread = threading.Thread(target=work, args=(self._work_queue, self._idle), name=name)
+        thread = threading.Thread(target=work, args=[self._work_queue], name=name)
         every_thread[thread] = self._work_queue
         self._note_thread(thread)
         thread.start()
         self._threads.add(thread)
 
 
-def work(jobs: Jobs, idle: deque[None]) -> None:
-    while job := jobs.get():
+def work(jobs: Jobs) -> None:
+    bell = threading.Lock()
+    bell.acquire()
+    while job := jobs.take(bell):
         run(*job)
         del job
-        idle.append(None)
-    jobs.put(None)  # For the next thread.
 
 
 def run(
@@ -186,7 +226,7 @@ class LoopReply:
 def finish_jobs() -> None:
     exiting.set()
     for jobs in list(every_thread.values()):
-        jobs.put(None)
+        jobs.close()
     for thread in filter(threading.Thread.is_alive, list(every_thread)):
         thread.join()
 

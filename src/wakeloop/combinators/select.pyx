@@ -183,7 +183,7 @@ def timeout(seconds, awaitable=...):
     `async with`. None is no limit.
     """
     if awaitable is ...:
-        return TimeoutScope(None if seconds is None else to_seconds(seconds, "timeout"))
+        return TimeoutScope(seconds)
     cdef Timeout future = Timeout.__new__(Timeout)
     try:
         future.seconds = INFINITY if seconds is None else to_seconds(seconds, "timeout")

@@ -64,6 +64,8 @@ cdef bint same_raw_waker(RawWaker one, RawWaker other) except -1:
 
 
 cdef RawWaker clone_raw_waker(RawWaker raw):
+    if raw.vtable is FUNCTION_VTABLE:
+        return raw
     copy = raw.vtable.clone(raw.data)
     if type(copy) is not RawWaker:
         raise TypeError(

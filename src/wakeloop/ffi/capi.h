@@ -95,18 +95,6 @@ static inline void wl_install_send(PyObject *type, sendfunc send) {
     ((PyTypeObject *)type)->tp_iternext = wl_next_by_sending;
 }
 
-typedef PyObject *(*wl_fast_function)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
-
-/* Call a function of _asyncio's, straight to its C code when that takes arguments as expected. */
-static inline PyObject *wl_call_builtin(PyObject *function, PyObject *first, PyObject *second) {
-    PyObject *args[] = {first, second};
-    if (!PyCFunction_CheckExact(function) ||
-        PyCFunction_GET_FLAGS(function) != (METH_FASTCALL | METH_KEYWORDS))
-        return PyObject_Vectorcall(function, args, 2, NULL);
-    wl_fast_function body = (wl_fast_function)(void (*)(void))PyCFunction_GET_FUNCTION(function);
-    return body(PyCFunction_GET_SELF(function), args, 2, NULL);
-}
-
 static inline int wl_set_method(PyTypeObject *type, PyMethodDef *method) {
     PyObject *descriptor = PyDescr_NewMethod(type, method);
     if (!descriptor) return -1;
@@ -139,6 +127,15 @@ static inline int wl_adopt_methods(PyObject *type, PyObject *base) {
         if (found == method && wl_set_method((PyTypeObject *)type, definition) < 0) return -1;
     }
     return 0;
+}
+
+/* The contents of a `bytes` that nobody else has, which the caller is about to overwrite. */
+static inline char *wl_reuse_bytes(PyObject *bytes) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    ((PyBytesObject *)bytes)->ob_shash = -1;
+#pragma GCC diagnostic pop
+    return PyBytes_AS_STRING(bytes);
 }
 
 /* Let the collector see references that only C structures hold. Returns the old function. */

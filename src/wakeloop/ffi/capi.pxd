@@ -43,12 +43,12 @@ cdef extern from "capi.h":
 
     bint python_is_ending "wl_python_is_ending" () nogil
     object take_error "wl_take_error" ()
+    char* reuse_bytes "wl_reuse_bytes" (object data)
     void restore_error "wl_restore_error" (object error)
     void set_error "wl_set_error" (object error)
     object raise_error "wl_raise" (object error)
     PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
-    object call_builtin "wl_call_builtin" (object function, object first, object second)
     int install_method "wl_install_method" (
         object cls, object old, PyCFunction body, int flags
     ) except -1

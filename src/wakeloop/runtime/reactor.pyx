@@ -3,9 +3,9 @@
 It is level-triggered. A descriptor has a `Registration`, which in each direction holds any number
 of wakers and at most one callback. All of it is guarded by the reactor's critical section.
 
-A descriptor with an owner stays in the poller until an event finds nobody waiting, which saves
-two system calls for each wait. Anyone else's leaves at once: it could be closed at any moment, and
-epoll can neither report that nor be told afterwards.
+A descriptor with an owner stays in the poller until two events in a row find nobody waiting.
+That saves two system calls for each wait, and for each short pause in reading. Anyone else's leaves
+at once: it could be closed at any moment, and epoll can neither report that nor be told afterwards.
 """
 
 cimport cython
@@ -159,6 +159,7 @@ cdef class Registration:
             self.wake(READ, self.owner != NULL)
         if ready & WL_WRITABLE:
             self.wake(WRITE, self.owner != NULL)
+        unwanted, self.was_unwanted = unwanted and self.was_unwanted, unwanted
         if unwanted or not self.owner:
             with cython.critical_section(reactor):
                 self.sync(False)

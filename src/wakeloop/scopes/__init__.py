@@ -1,1 +1,1 @@
-"""Blocks that bound what runs inside them. They use only public names, so you could write them."""
+"""Blocks that bound what runs inside them: a timeout, and a task group."""

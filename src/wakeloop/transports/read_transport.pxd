@@ -4,6 +4,7 @@ from wakeloop.transports.connection cimport Connection
 cdef class ReadTransport(Connection):
     cdef public Py_ssize_t max_size
     cdef bint fills_buffers  # The protocol is a BufferedProtocol.
+    cdef bint read_was_full
     cdef readonly bint _paused
 
     cdef int start_reading(self) except -1

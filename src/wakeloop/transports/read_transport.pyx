@@ -6,8 +6,9 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
-from wakeloop.ffi.capi cimport steal, take_error, try_method, try_method_with
+from wakeloop.ffi.capi cimport reuse_bytes, steal, take_error, try_method, try_method_with
 from wakeloop.ffi.read_buffer cimport read_buffer
+from wakeloop.ffi.recycle cimport keep_spare, take_spare
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, receive, would_block
 from wakeloop.runtime.reactor cimport READ
 from wakeloop.transports.connection cimport Connection
@@ -17,6 +18,9 @@ import logging
 from asyncio import BufferedProtocol
 
 cdef object logger = logging.getLogger("asyncio")
+# In a bulk transfer most reads are full, and most protocols do not keep what they are given. The
+# next read then goes straight into the same object, which saves an allocation and a copy.
+cdef PyObject* spare_full_read = NULL
 
 
 cdef inline object read_error(Py_ssize_t count):
@@ -71,12 +75,17 @@ cdef class ReadTransport(Connection):
             self.read_bytes()
 
     cdef int read_bytes(self) except -1:
-        cdef char* space = read_buffer()
+        data = take_spare(&spare_full_read) if self.read_was_full else None
+        cdef char* space = read_buffer() if data is None else reuse_bytes(data)
         cdef Py_ssize_t size = self.max_size if 0 < self.max_size < LARGEST_READ else LARGEST_READ
         cdef Py_ssize_t count = receive(self.descriptor(), space, size)
         if count <= 0:
             return self.read_nothing(count, read_error(count))
-        data = PyBytes_FromStringAndSize(space, count)
+        self.read_was_full = count == LARGEST_READ
+        if data is None or not self.read_was_full:
+            data = PyBytes_FromStringAndSize(space, count)
+        if self.read_was_full:
+            keep_spare(&spare_full_read, data)
         protocol = self.protocol
         cdef PyObject* answer = try_method_with(protocol, "data_received", data)
         if not answer:
