@@ -8,6 +8,7 @@ from typing import TypeVar, TypeVarTuple
 
 from wakeloop.aio.spawn import spawn
 from wakeloop.aio.task import Task
+from wakeloop.aio.thread_pool import fit_to_raise
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import AtomicWaker, Context
@@ -51,7 +52,7 @@ class BlockingJob(Future[T]):
         self.waker.wake()
 
     def set_exception(self, error: BaseException, /) -> None:
-        self.outcome = error
+        self.outcome = fit_to_raise(error)
         self.waker.wake()
 
     def cancel(self) -> None:

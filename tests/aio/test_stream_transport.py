@@ -461,3 +461,21 @@ def descriptor_notes():
     for name in os.listdir("/proc/self/fdinfo"):
         with contextlib.suppress(FileNotFoundError), open(f"/proc/self/fdinfo/{name}") as notes:
             yield from notes.readlines()
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+async def test_full_reads_never_change_under_a_protocol_that_keeps_or_hashes_them(loop, keeps):
+    class Checker(Recorder):
+        def data_received(self, data):
+            assert hash(data) == hash(bytes(bytearray(data)))
+            pieces.append(data if keeps else bytes(bytearray(data)))
+
+    pieces, payload = [], random.Random(2).randbytes(30 << 20)
+    transport, protocol, far = await connect(Checker)
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+    with far:
+        far.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+        await loop.sock_sendall(far, payload)
+    assert await protocol.lost is None
+    assert b"".join(pieces) == payload
+    assert [len(piece) for piece in pieces].count(256 * 1024) > 2

@@ -27,7 +27,7 @@ async def default_pool():
 
 
 @on_both_loops
-def test_results_errors_and_contexts_arrive_and_nothing_is_kept(run):
+def test_results_errors_and_contexts_arrive(run):
     name = contextvars.ContextVar("name", default="unset")
 
     async def main():
@@ -39,18 +39,24 @@ def test_results_errors_and_contexts_arrive_and_nothing_is_kept(run):
             assert future.exception() is error
         with pytest.raises(asyncio.InvalidStateError):
             await asyncio.to_thread(throw, concurrent.futures.InvalidStateError())
-        freed = threading.Event()
-        weakref.finalize(await asyncio.to_thread(threading.Event), freed.set)
-        await asyncio.sleep(0)
-        return freed.wait(PATIENCE)
 
-    assert run(main())
+    run(main())
+
+
+def test_an_idle_thread_keeps_nothing_of_its_last_job():
+    async def main():
+        argument = weakref.ref(await asyncio.to_thread(lambda same: same, threading.Event()))
+        async with asyncio.timeout(PATIENCE):
+            while argument():
+                await asyncio.sleep(0.001)
+
+    wl.run(main())
 
 
 def test_stop_iteration_is_an_error_and_not_a_hang():
     async def main():
         for start in (asyncio.to_thread, wl.spawn_blocking):
-            with pytest.raises(RuntimeError, match="StopIteration"):
+            with pytest.raises(RuntimeError, match="on a thread raised StopIteration"):
                 await start(next, iter([]))
 
     wl.run(main())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import os
 import socket
 import ssl
 
@@ -233,3 +234,36 @@ def test_one_connection_that_fails_in_the_queue_does_not_end_accepting(code):
         sock.listen()
         with socket.create_connection(sock.getsockname()), wl.run(listener.accept())[0]:
             assert failures == []
+
+
+def test_closing_after_a_cut_write_is_no_clean_end():
+    async def main():
+        async with connected() as (near, far):
+            with pytest.raises(TimeoutError):
+                await wl.timeout(0, near.write_all(LARGE))
+            await near.aclose()
+            with pytest.raises((ssl.SSLEOFError, ConnectionResetError)):
+                await far.read_exact(len(LARGE))
+            far.close()
+            with pytest.raises(OSError, match="is closed"):
+                await far.write_all(b"late")
+
+    wl.run(main())
+
+
+def test_a_corrupt_record_fails_each_read_from_then_on():
+    async def main():
+        async with connected() as (near, far):
+            os.write(far.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
+            for _ in range(2):
+                with pytest.raises(ssl.SSLError, match="BAD_RECORD_MAC"):
+                    await near.read(1)
+
+    wl.run(main())
+
+
+def test_a_handshake_that_is_given_up_before_it_begins_closes_the_stream():
+    near, far = UnixStream.pair()
+    with far:
+        wl.run(wl.select(wl.ready(None), near.start_tls(SERVER)))
+    assert near.fileno() == -1

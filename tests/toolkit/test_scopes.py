@@ -244,3 +244,32 @@ def test_groups_that_fail_as_their_blocks_end_leave_no_cancellation():
         return await wl.join(wl.spawn(parent()), wl.spawn_local(parent()), asyncio.Task(parent()))
 
     assert wl.run(main(), workers=3) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("timeout", [wl.timeout, asyncio.timeout])
+@pytest.mark.parametrize("start", [wl.spawn, asyncio.Task])
+def test_a_timeout_around_a_group_that_fails_in_cleanup_leaves_no_cancellation(timeout, start):
+    async def parent():
+        with pytest.raises(ExceptionGroup):
+            async with timeout(1), wl.TaskGroup() as group:
+                group.spawn(fail_in_cleanup(KeyError()))
+        await settle()
+        return wl.current_task().cancelling()
+
+    async def main():
+        return await start(parent())
+
+    assert wl.run(main(), clock="virtual") == 0
+
+
+@pytest.mark.parametrize("start", [wl.spawn, asyncio.Task])
+def test_a_task_that_is_given_to_a_group_is_cancelled_with_it(start):
+    async def main():
+        task = start(Sleeper().run())
+        async with wl.TaskGroup() as group:
+            group.spawn(task)
+            group.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    assert wl.run(main())

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import inspect
 from itertools import count
 
@@ -248,3 +249,48 @@ def test_a_limit_holds_for_pushes_and_the_iterables_error_is_raised(run):
             await anext(unordered)
 
     run(main())
+
+
+def test_what_a_child_pushes_as_it_is_cancelled_never_starts(run):
+    async def crawl():
+        try:
+            await wl.pending()
+        finally:
+            unordered.push(late.run())
+
+    async def main():
+        unordered.push(crawl())
+        await cancel_and_wait(await started(collect(unordered)))
+        unordered.push(wl.ready("afterwards"))
+        return late.started, await collect(unordered)
+
+    unordered, late = wl.Unordered(), Sleeper()
+    assert run(main()) == (False, ["afterwards"])
+
+
+def test_anext_with_a_default_that_loses_cancels_nothing(run):
+    async def main():
+        unordered = wl.Unordered([gate := Gate()])
+        with pytest.raises(TimeoutError):
+            await wl.timeout(0, anext(unordered, None))
+        gate.open("kept")
+        return [await wl.timeout(60, anext(unordered, None)) for _ in range(2)]
+
+    assert run(main()) == ["kept", None]
+
+
+def test_a_child_that_waits_for_room_has_the_variables_of_whoever_pushed_it(run):
+    user = contextvars.ContextVar("user")
+
+    async def whose():
+        return user.get()
+
+    async def main():
+        unordered = wl.Unordered(limit=1)
+        for name in ("ann", "bob"):
+            user.set(name)
+            unordered.push(whose())
+        user.set("reader")
+        return await collect(unordered)
+
+    assert run(main()) == ["ann", "bob"]

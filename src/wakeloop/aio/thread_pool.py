@@ -51,9 +51,9 @@ class Jobs:
         return len(self.waiting)
 
     def wake_one(self) -> None:
-        if self.parked and not self.is_waking:
+        if self.parked and not self.is_waking and not self.is_closed:
             self.is_waking = True
-            self.parked.pop().release()
+            self.parked[-1].release()  # It leaves the list itself, so a Ctrl-C cannot lose it.
 
     def take(self, bell: threading.Lock) -> Job | None:
         """Sleep until there is a job. None once it is closed and empty."""
@@ -62,6 +62,7 @@ class Jobs:
             with self.lock:
                 if has_slept:
                     self.is_waking = False
+                    self.parked.remove(bell)
                 if self.waiting:
                     job = self.waiting.popleft()
                     if self.waiting:
@@ -75,8 +76,8 @@ class Jobs:
     def close(self) -> None:
         with self.lock:
             self.is_closed = True
-            while self.parked:
-                self.parked.pop().release()
+            for bell in filter(lambda bell: bell.locked(), self.parked):
+                bell.release()
 
 
 every_thread: weakref.WeakKeyDictionary[threading.Thread, Jobs] = weakref.WeakKeyDictionary()
@@ -105,7 +106,7 @@ class ThreadPool(concurrent.futures.Executor):
             if jobs.is_closed or exiting.is_set():
                 what = "interpreter shutdown" if exiting.is_set() else "shutdown"
                 raise RuntimeError(f"cannot schedule new futures after {what}")
-            is_short = len(jobs.waiting) >= len(jobs.parked) + jobs.is_waking
+            is_short = len(jobs.waiting) >= len(jobs.parked)
             if is_short and len(self._threads) < self._max_workers:
                 self._add_thread()
             jobs.waiting.append(job)
@@ -189,6 +190,15 @@ def new_default_executor(threads: set[threading.Thread]) -> concurrent.futures.E
     )
 
 
+def fit_to_raise(error: BaseException) -> BaseException:
+    """No `await` can raise StopIteration."""
+    if not isinstance(error, StopIteration):
+        return error
+    replacement = RuntimeError("a call on a thread raised StopIteration")
+    replacement.__cause__ = error
+    return replacement
+
+
 class LoopReply:
     """Takes an outcome to the future that `run_in_executor` gave."""
 
@@ -204,10 +214,7 @@ class LoopReply:
         self.send(self.future.set_result, result)
 
     def set_exception(self, error: BaseException, /) -> None:
-        if isinstance(error, StopIteration):  # No future can hold it.
-            error, cause = RuntimeError("a job on a thread raised StopIteration"), error
-            error.__cause__ = cause
-        self.send(self.future.set_exception, convert_error(error))
+        self.send(self.future.set_exception, convert_error(fit_to_raise(error)))
 
     def cancel(self) -> None:
         self.send(self.future.cancel, None)

@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 
 from wakeloop.aio.foreign cimport report
-from wakeloop.combinators.subtask cimport as_child
+from wakeloop.combinators.subtask cimport Borrowed, as_child
 from wakeloop.core.future cimport BuiltinFuture, Future, already_awaited, close_after, try_poll
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, this_thread
@@ -36,10 +36,6 @@ from wakeloop.ffi.csrc cimport (
 from wakeloop.runtime.ready_queue cimport new_wake_set, task_vtable
 
 from wakeloop.core.errors import CancelledError, lost_wake
-
-
-cdef class Borrowed(Future):
-    """A future for work that is not its own. A combinator closes it, and never cancels it."""
 
 
 @cython.final

@@ -5,6 +5,10 @@ from wakeloop.core.future cimport BuiltinFuture, Future
 from wakeloop.ffi.csrc cimport wl_wake_set
 
 
+cdef class Borrowed(Future):
+    pass
+
+
 @cython.final
 cdef class Subtask(BuiltinFuture):
     cdef object awaitable  # Until the first poll.

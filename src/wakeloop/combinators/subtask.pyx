@@ -20,6 +20,7 @@ from wakeloop.ffi.csrc cimport (
     wl_wake_set_watch,
     wl_waker,
 )
+from wakeloop.ffi.frames cimport first_referent
 from wakeloop.runtime.completion cimport SUCCEEDED, UNFINISHED, Completion, JoinFuture
 from wakeloop.runtime.raw_task cimport ON_FUTURE, is_blocked, note_spawn, task_entry_kind
 from wakeloop.runtime.ready_queue cimport new_wake_set
@@ -30,7 +31,12 @@ import contextlib
 import reprlib
 
 from wakeloop.core.asyncio_bridge import running_loop
+from wakeloop.core.coroutine import into_future
 from wakeloop.core.errors import discard, needs_the_loop
+
+
+cdef class Borrowed(Future):
+    """A future for work that is not its own. A combinator closes it, and never cancels it."""
 
 
 @cython.final
@@ -173,7 +179,10 @@ cpdef Future as_child(awaitable, bint in_parallel, bint owns_tasks):
     return outcome
 
 
-cdef Subtask subtask_for(awaitable):
+cdef Future subtask_for(awaitable):
+    if not PyCoro_CheckExact(awaitable) and type(awaitable).__name__ == "anext_awaitable":
+        if isinstance(first_referent(awaitable), Borrowed):  # `anext(unordered, default)`
+            return into_future(awaitable)
     cdef Subtask subtask = Subtask.__new__(Subtask)
     subtask.awaitable = awaitable
     return subtask

@@ -1,5 +1,6 @@
 """A changing set of things to wait for, whose results come as they finish."""
 
+import contextvars
 import functools
 import itertools
 import sys
@@ -10,8 +11,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Generic, Self, TypeVar
 
 from wakeloop.aio.foreign import report
-from wakeloop.combinators.group import Borrowed, close_child
-from wakeloop.combinators.subtask import as_child
+from wakeloop.combinators.group import close_child
+from wakeloop.combinators.subtask import Borrowed, as_child
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.basics import poll_fn
 from wakeloop.core.coroutine import check_awaitables
@@ -36,7 +37,7 @@ class Unordered(Generic[T]):
     A task that was pushed is never cancelled.
     """
 
-    _was_read = False
+    _was_read = _is_cancelling = False
 
     def __init__(
         self, awaitables: Iterable[Awaitable[T]] = (), *, limit: int | None = None
@@ -44,7 +45,7 @@ class Unordered(Generic[T]):
         self._limit = sys.maxsize if limit is None else check_at_least_one(limit, "a limit")
         self._supply: Iterator[Awaitable[T]] = iter(())  # What is taken only as there is room.
         self._lock = threading.RLock()
-        self._unstarted: deque[Awaitable[T]] = deque()
+        self._unstarted: deque[tuple[Awaitable[T], contextvars.Context]] = deque()
         self._children: dict[int, tuple[Future[T], Context]] = {}
         self._numbers = itertools.count()
         self._woken: deque[int] = deque()
@@ -58,13 +59,13 @@ class Unordered(Generic[T]):
                 f"Unordered() needs an iterable of awaitables, not {awaitables!r}: put it in a list"
             )
         if limit is None or isinstance(awaitables, (list, tuple, set)):
-            self._unstarted.extend(check_awaitables(awaitables, "Unordered"))
+            self._queue(awaitables, "Unordered")
         else:
             self._supply = iter(awaitables)
 
     def push(self, awaitable: Awaitable[T]) -> None:
         """Add one and start it, from any thread."""
-        self._unstarted.extend(check_awaitables([awaitable], "push"))
+        self._queue([awaitable], "push")
         if executor_is_running() or running_loop() is not None:
             self._start()
         elif self._call_at_home is not None:
@@ -87,8 +88,9 @@ class Unordered(Generic[T]):
         """Empty it: cancel its children, and report unread errors. Dropping it does the same."""
         with self._lock:
             self._close_unstarted()
-            while self._children:
-                close_child(self._children.pop(next(iter(self._children)))[0])
+            children, self._children, self._is_cancelling = self._children, {}, False
+            for child, _ in children.values():
+                close_child(child)
             while self._outcomes:
                 error = self._outcomes.popleft()
                 if not isinstance(error, (Ready, CancelledError)):
@@ -111,6 +113,10 @@ class Unordered(Generic[T]):
     def __repr__(self) -> str:
         return f"<Unordered of {len(self)}>"
 
+    def _queue(self, awaitables: Iterable[Awaitable[T]], caller: str) -> None:
+        context = contextvars.copy_context()
+        self._unstarted.extend([(each, context) for each in check_awaitables(awaitables, caller)])
+
     def _start(self) -> None:
         """Start what was pushed, and remember where, for the pushes of plain threads."""
         if loop := running_loop():
@@ -119,11 +125,12 @@ class Unordered(Generic[T]):
             spawn = require_executor("Unordered()")._spawn
             self._call_at_home = lambda call: spawn(poll_fn(lambda _: Ready(call())), None)
         with self._lock:
+            if self._is_cancelling:  # What a child pushes now would keep the wind-down going.
+                self._close_unstarted()
             while len(self._children) + len(self._outcomes) < self._limit and self._has_more():
-                child, number = (
-                    as_child(self._unstarted.popleft(), True, False),
-                    next(self._numbers),
-                )
+                awaitable, context = self._unstarted.popleft()
+                child = context.copy().run(as_child, awaitable, True, False)
+                number = next(self._numbers)
                 wake = functools.partial(mark_woken, self._woken, number, self._changed)
                 self._children[number] = child, Context(Waker.from_fn(wake))
                 self._poll_child(number)
@@ -131,7 +138,7 @@ class Unordered(Generic[T]):
     def _has_more(self) -> bool:
         if not self._unstarted:
             try:
-                self._unstarted += check_awaitables(itertools.islice(self._supply, 1), "Unordered")
+                self._queue(itertools.islice(self._supply, 1), "Unordered")
             except Exception as error:
                 self._outcomes.append(error)
         return bool(self._unstarted)
@@ -148,8 +155,7 @@ class Unordered(Generic[T]):
             self._outcomes.append(outcome)
         del outcome  # An error's traceback holds this frame.
 
-    def _poll_woken(self, cx: Context) -> None:
-        self._changed.register(cx.waker)
+    def _poll_woken(self) -> None:
         with self._lock:
             for _ in range(len(self._woken)):
                 if (number := self._woken.popleft()) in self._children:
@@ -158,11 +164,13 @@ class Unordered(Generic[T]):
     def _close_unstarted(self) -> None:
         self._supply = iter(())
         while self._unstarted:
-            close_child(as_child(self._unstarted.popleft(), False, False))
+            close_child(as_child(self._unstarted.popleft()[0], False, False))
 
     def _cancel(self, message: object) -> None:
         with self._lock:
+            self._is_cancelling = True
             self._close_unstarted()
+            self._poll_woken()
             for number, (child, _) in list(self._children.items()):
                 if not child.begin_cancel(message):
                     del self._children[number]
@@ -170,7 +178,8 @@ class Unordered(Generic[T]):
 
     def _has_wound_down(self, cx: Context) -> bool:
         with self._lock:
-            self._poll_woken(cx)
+            self._changed.register(cx.waker)
+            self._poll_woken()
             if not self._children:
                 kept = [each for each in self._outcomes if not isinstance(each, CancelledError)]
                 self._outcomes = deque(kept)
@@ -199,7 +208,7 @@ class Next(Borrowed[T]):
         with source._lock:
             source._changed.register(cx.waker)
             source._start()
-            source._poll_woken(cx)
+            source._poll_woken()
             if source._children and not source._outcomes:
                 return PENDING
             outcomes = [source._outcomes.popleft()] if source._outcomes else []
@@ -220,7 +229,7 @@ class Next(Borrowed[T]):
     def close(self) -> None:
         source, self._source = self._source, None
         if source is not None and source._reader is not None and source._reader() is self:
-            source._reader = None
+            source._reader, source._is_cancelling = None, False
             source._changed.take()
 
     def _become_reader(self) -> Unordered[T]:

@@ -1,1 +1,2 @@
 cdef list frames_of(object link)
+cdef object first_referent(object wrapper)

@@ -1,18 +1,20 @@
 """TLS over any stream, by the `ssl` module and two buffers in memory."""
 
 import contextlib
+import copy
+import errno
 import socket
 import ssl
 import threading
-from asyncio import IncompleteReadError
-from collections.abc import Iterator
+from asyncio import CancelledError, IncompleteReadError
+from collections.abc import Awaitable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from wakeloop.combinators.select import timeout
 from wakeloop.core.basics import poll_fn, ready
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
-from wakeloop.core.poll import PENDING
+from wakeloop.core.poll import PENDING, Poll
 from wakeloop.core.waker import Context, Waker
 from wakeloop.net.read_checks import check_line, check_size, line_too_long
 from wakeloop.sync.locks import Lock
@@ -44,18 +46,42 @@ def start_tls(
     if context.check_hostname and not server_hostname:
         raise ValueError("start_tls() needs a server_hostname, since the context checks it")
 
-    async def start() -> TlsStream:
-        with contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(stream)
-            secure = on_failure.enter_context(TlsStream(stream, context, server_hostname))
-            try:
-                await timeout(handshake_timeout, into_future(secure._shake_hands()))
-            except TimeoutError as error:
-                raise TimeoutError(f"the peer did not finish the TLS handshake: {error}") from None
-            on_failure.pop_all()
-        return secure
+    return Handshake(stream, shake_hands(stream, context, server_hostname, handshake_timeout))
 
-    return into_future(start())
+
+async def shake_hands(
+    stream: "Stream | TlsStream",
+    context: ssl.SSLContext,
+    server_hostname: str | None,
+    seconds: float | None,
+) -> "TlsStream":
+    with contextlib.ExitStack() as on_failure:
+        secure = on_failure.enter_context(TlsStream(stream, context, server_hostname))
+        try:
+            await timeout(seconds, into_future(secure._shake_hands()))
+        except TimeoutError as error:
+            raise TimeoutError(f"the peer did not finish the TLS handshake: {error}") from None
+        on_failure.pop_all()
+    return secure
+
+
+class Handshake(Future["TlsStream"]):
+    """Closes the stream if it fails or is given up, even before it has begun."""
+
+    def __init__(self, stream: "Stream | TlsStream", steps: Awaitable["TlsStream"]) -> None:
+        self.stream: Stream | TlsStream | None = stream
+        self.steps = into_future(steps)
+
+    def poll(self, cx: Context) -> "Poll[TlsStream]":
+        answer = self.steps.poll(cx)
+        if answer is not PENDING:
+            self.stream = None
+        return answer
+
+    def close(self) -> None:
+        self.steps.close()
+        if self.stream is not None:
+            self.stream.__exit__(CancelledError, None, None)
 
 
 class TlsStream:
@@ -77,7 +103,8 @@ class TlsStream:
         self._read_turn, self._write_turn = Lock(), Lock()
         self._unread = bytearray()
         self._sending: Future[None] | None = None
-        self._peer_has_ended = self._has_ended = False
+        self._peer_has_ended = self._has_ended = self._write_was_cut = False
+        self._read_error: ssl.SSLError | None = None
 
     def read(self, size: int) -> Future[bytes]:
         """As on a plain stream. An end with no close notice is an `ssl.SSLEOFError`."""
@@ -112,13 +139,15 @@ class TlsStream:
             # Make room for the notice. Linux doubles the size that it is given.
             size = self.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
             self.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
-            self._try_to_end()
+            if not self._write_was_cut:
+                self._try_to_end()
             self._stream.read(BATCH).poll(NOBODY)  # Unread input would reset the connection.
 
     async def aclose(self) -> None:
         """Send the close notice, wait for the peer to end too, and close."""
         with contextlib.suppress(OSError), self._closing():
-            await timeout(SECONDS_TO_CLOSE, into_future(self._linger()))
+            if not self._write_was_cut:
+                await timeout(SECONDS_TO_CLOSE, into_future(self._linger()))
 
     def __enter__(self) -> Self:
         return self
@@ -220,6 +249,8 @@ class TlsStream:
 
     async def _decrypt(self) -> bytes:
         """The next record, or `b""` at the peer's close notice."""
+        if self._read_error is not None:
+            raise copy.copy(self._read_error)
         while not self._peer_has_ended:
             if self._incoming.pending:
                 try:
@@ -228,10 +259,14 @@ class TlsStream:
                 except ssl.SSLWantReadError:
                     # What the protocol answers by itself. A write that is under way sends it too.
                     if self._outgoing.pending and not self._write_turn.locked():
-                        await self._write_all(memoryview(b""))
+                        async with self._write_turn:
+                            await self._flush()
                     continue
                 except ssl.SSLZeroReturnError:
                     data = b""
+                except ssl.SSLError as error:
+                    self._read_error = copy.copy(error)  # With no traceback to hold this stream.
+                    raise
                 self._peer_has_ended = not data
                 return data
             await self._feed("without a TLS close notice")
@@ -249,12 +284,17 @@ class TlsStream:
         with data:
             await self._write_turn.acquire()
             try:
-                if self._sending is not None or not data:
+                if self._has_ended:
+                    code = errno.EBADF if self.fileno() < 0 else errno.EPIPE
+                    raise OSError(code, "this TlsStream is closed or shut down")
+                if self._sending is not None:
                     await self._flush()
+                self._write_was_cut = True
                 for start in range(0, len(data), BATCH):
                     with self._state_lock:
                         self.ssl_object.write(data[start : start + BATCH])
                     await self._flush()
+                self._write_was_cut = False
             finally:
                 self._write_turn.release()
 

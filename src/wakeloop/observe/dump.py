@@ -40,6 +40,7 @@ class Likeness(NamedTuple):
     state: str
     waits_on: str
     is_cancelling: bool
+    is_subtask: bool
     stack: Stack
 
 
@@ -68,7 +69,8 @@ class Dump:
             state, future, name, _ = self.states[task]
             stack = tuple(call for call in stack if not call[0].co_filename.startswith(REPORTERS))
             waits_on = kind_of_wait(future, name, stack) if state == "waiting" else ""
-            self.groups[Likeness(state, waits_on, bool(task.cancelling()), stack)].append(task)
+            like = Likeness(state, waits_on, bool(task.cancelling()), task in self.parents, stack)
+            self.groups[like].append(task)
             awaited = awaited_by(task)
             for child in getattr(awaited, "_children", ()) if name == GATHER else [awaited]:
                 self.awaiters[id(child)].append(task)

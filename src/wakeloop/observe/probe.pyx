@@ -5,6 +5,7 @@ The tracer calls these in the middle of a step. So they run none of the program'
 """
 
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from wakeloop.aio.future cimport AsyncioFuture
@@ -13,10 +14,11 @@ from wakeloop.aio.task cimport Task
 from wakeloop.combinators.group cimport Group
 from wakeloop.combinators.subtask cimport Subtask
 from wakeloop.core.future cimport Awaiter, Future
-from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
+from wakeloop.ffi.capi cimport start_other_threads, steal, stop_other_threads
 from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_heap, wl_wakers
 from wakeloop.ffi.frames cimport frames_of
 from wakeloop.runtime.current_thread cimport CurrentThread
+from wakeloop.runtime.meter cimport Meter
 from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
@@ -29,6 +31,13 @@ from types import BuiltinFunctionType, MethodType
 
 from wakeloop.aio.loop_core import every_loop
 from wakeloop.core.coroutine import CoroutineFuture
+
+
+cdef extern from "Python.h":
+    PyObject* PyThreadState_GetFrame "(PyObject*)PyThreadState_GetFrame" (void* thread)
+    bint PyGC_Disable()
+    bint PyGC_Enable()
+
 
 # By name, since each version of Cython has types of its own.
 cdef frozenset NAMED = frozenset([
@@ -70,14 +79,18 @@ cdef tuple nearest_place(list frames):
     return (frames[0].f_code, frames[0].f_lineno) if frames else None
 
 
-cdef tuple look_at_thread(thread, size_t outer_frame):
-    """The place and the stack of what a thread is running, inside the frame at that address."""
-    innermost = sys._current_frames().get(thread)
+cdef tuple look_at_thread(Meter meter):
+    """The place and the stack of the step that a meter's thread is running."""
+    cdef PyObject* innermost
     stop_other_threads()
+    cdef bint was_collecting = PyGC_Disable()  # A finalizer could let that thread go on.
     try:
-        frames = calls_to(innermost, outer_frame)
+        innermost = PyThreadState_GetFrame(meter.thread) if meter.thread else NULL
+        frames = calls_to(steal(innermost) if innermost else None, meter.outer_frame)
         return nearest_place(frames), tuple([(frame.f_code, frame.f_lineno) for frame in frames])
     finally:
+        if was_collecting:
+            PyGC_Enable()
         start_other_threads()
 
 

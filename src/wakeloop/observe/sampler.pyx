@@ -9,6 +9,7 @@ as it returns, and must still count for what it took.
 
 cimport cython
 
+from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.collector cimport seconds_collecting
 from wakeloop.ffi.csrc cimport wl_monotonic
@@ -21,6 +22,7 @@ import atexit
 import os
 
 cdef Py_ssize_t MOST_PLACES = 1000  # For one step.
+cdef double LONGEST_REST = 0.025
 
 cdef dict subscribers = {}  # To (period, what to call with each sample or None).
 cdef dict running = {}  # The one Sampler, if there is one.
@@ -57,7 +59,7 @@ cdef class Sampler:
                 if wl_monotonic() - start > period:  # It lost the GIL to a long C call.
                     look(period)
                 # With no GIL a look stops every thread, so keep that to a small share of the time.
-                rest = max(period, 20 * (wl_monotonic() - start)) if FREE_THREADED else period
+                rest = max(period, min(20 * (wl_monotonic() - start), LONGEST_REST) * FREE_THREADED)
         finally:
             self.at_work.release()
 
@@ -67,15 +69,20 @@ cdef int look(double period) except -1:
     for loop in open_loops():
         for runtime in runtimes_of(loop):
             meter = (<Runtime>runtime).meter
+            if (<Runtime>runtime).forks != fork_count():  # Its thread may be gone.
+                continue
             if meter.is_awake and wl_monotonic() - meter.now >= period:
                 sample(meter)
     return 0
 
 
 cdef int sample(Meter meter) except -1:
-    cdef double began = meter.now, now = wl_monotonic(), collecting = seconds_collecting()
-    cdef Samples samples = meter.samples
-    place, stack = look_at_thread(meter.thread, meter.outer_frame)
+    cdef double began = meter.now
+    cdef Samples samples
+    place, stack = look_at_thread(meter)
+    cdef double now = wl_monotonic(), collecting = seconds_collecting()
+    with cython.critical_section(meter):
+        samples = meter.samples
     if place is None or began != meter.now:
         return 0
     if samples is None or samples.began != began:

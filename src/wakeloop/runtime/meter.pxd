@@ -22,7 +22,7 @@ cdef class Meter:
     cdef readonly list stalls  # The last few, each as (when it ended, Stall).
     cdef readonly size_t stall_count
     cdef object samples
-    cdef unsigned long thread  # Zero while no thread is running the executor.
+    cdef void* thread  # The PyThreadState that is running the executor, if any.
     cdef unsigned long native_thread
     cdef size_t outer_frame
 

@@ -13,7 +13,7 @@ from wakeloop.ffi.csrc cimport wl_coarse_clock, wl_monotonic
 
 cdef extern from "Python.h":
     PyObject* PyEval_GetFrame()
-    unsigned long PyThread_get_thread_ident()
+    void* PyThreadState_Get()
     unsigned long PyThread_get_thread_native_id()
 
 
@@ -38,11 +38,11 @@ cdef class Meter:
         self.outer_frame = <size_t>PyEval_GetFrame()
         self.native_thread = PyThread_get_thread_native_id()
         self.read_clocks()
-        self.since, self.is_awake, self.thread = self.now, True, PyThread_get_thread_ident()
+        self.since, self.is_awake, self.thread = self.now, True, PyThreadState_Get()
 
     cdef void stop(self) noexcept:
         self.fall_asleep()
-        self.thread = 0
+        self.thread = NULL
 
     cdef void read_clocks(self) noexcept:
         self.tick, self.now = wl_coarse_clock(), wl_monotonic()

@@ -101,7 +101,14 @@ class TaskGroup:
                 if asyncio.iscoroutine(awaitable):
                     awaitable.close()
                 raise RuntimeError("a TaskGroup takes tasks only until its `async with` has ended")
-            child = start(awaitable, name)
+            if type(awaitable) is Task:  # Such as that of `spawn_blocking`.
+                child = awaitable
+            else:
+                child = start(awaitable, name)
+                if asyncio.isfuture(awaitable):  # The child may be cancelled before it awaits this.
+                    child.add_done_callback(lambda _: awaitable.done() or awaitable.cancel())
+            if child in self._children:
+                return child
             self._children[child] = None
             if self._is_cancelled:
                 child.cancel()
@@ -153,13 +160,22 @@ class TaskGroup:
     def _raise_errors(self, cancellation: asyncio.CancelledError | None) -> None:
         if not self._errors:
             return
-        if cancellation is not None and self._parent.cancelling() > self._requests:
-            self._parent.uncancel()  # Ask again, or whoever catches the errors would lose it.
-            self._parent.cancel(*cancellation.args[:1])
+        if cancellation is not None:  # Whoever catches the errors must not lose this.
+            request = (self._parent, self._requests, cancellation.args[:1])
+            if self._loop is None:
+                cancel_again(*request)
+            else:  # Before 3.13, a timeout around the group could not take back one made now.
+                self._loop.call_soon(cancel_again, *request)
         for error in self._errors:
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 raise error
         raise BaseExceptionGroup("unhandled errors in a TaskGroup", self._errors) from None
+
+
+def cancel_again(task: asyncio.Task[Any], earlier_requests: int, message: tuple[Any, ...]) -> None:
+    if task.cancelling() > earlier_requests:
+        task.uncancel()
+        task.cancel(*message)
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:

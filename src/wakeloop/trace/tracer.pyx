@@ -171,12 +171,13 @@ cdef Subject known_subject(task):
 
 cdef Subject subject_of(task):
     cdef Subject subject = known_subject(task)
+    name = task.get_name()
     if subject is None:
         subject = Subject.__new__(Subject)
+        subject.name = name
         subject.task = PyWeakref_NewRef(task, None)
         subject.cell = <uintptr_t>(<Task>task).cell if type(task) is Task else 0
         subjects[<uintptr_t><void*>task] = subject
-    name = task.get_name()
     with cython.critical_section(subject):
         subject.name = name
     return subject
