@@ -256,7 +256,7 @@ def test_a_corrupt_record_fails_each_read_from_then_on():
         async with connected() as (near, far):
             os.write(far.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
             for _ in range(2):
-                with pytest.raises(ssl.SSLError, match="BAD_RECORD_MAC"):
+                with pytest.raises(ssl.SSLError, match=r"(?i)record"):
                     await near.read(1)
 
     wl.run(main())

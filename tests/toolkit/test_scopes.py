@@ -29,14 +29,14 @@ def test_current_task_is_the_one_that_runs_and_in_a_select_the_child(run):
     assert wl.select(own_task()).poll(NOBODY).value[1] is not None
 
 
-def test_a_task_wakes_a_waker_when_it_is_done(run):
+def test_a_task_calls_a_function_when_it_is_done(run):
     async def main():
-        task, wakes = wl.spawn(settle()), []
-        task.wake_when_done(wl.Waker.from_fn(lambda: wakes.append(task.done())))
-        assert wakes == []
+        task, calls = wl.spawn(settle()), []
+        task.call_when_done(lambda ended: calls.append(ended.done()))
+        assert calls == []
         await task
-        task.wake_when_done(wl.Waker.from_fn(lambda: wakes.append("at once")))
-        return wakes
+        task.call_when_done(lambda _: calls.append("at once"))
+        return calls
 
     assert run(main()) == [True, "at once"]
 

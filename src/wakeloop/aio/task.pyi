@@ -1,8 +1,7 @@
 import asyncio
+from collections.abc import Callable
 from contextvars import Context
-from typing import TypeVar, final
-
-from wakeloop.core.waker import Waker
+from typing import Self, TypeVar, final
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -10,4 +9,4 @@ _T_co = TypeVar("_T_co", covariant=True)
 @final
 class Task(asyncio.Task[_T_co]):
     def get_context(self) -> Context: ...
-    def wake_when_done(self, waker: Waker) -> None: ...
+    def call_when_done(self, function: Callable[[Self], object], /) -> None: ...

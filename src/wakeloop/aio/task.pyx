@@ -11,7 +11,6 @@ from wakeloop.aio.handle cimport call_soon
 from wakeloop.aio.private cimport list_task, swap_current_task, unlist_task
 from wakeloop.core.future cimport Awaiter, awaiter_for
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, fork_count, this_thread
-from wakeloop.core.waker cimport Waker
 from wakeloop.ffi.capi cimport (
     FREE_THREADED,
     PyContext_CheckExact,
@@ -36,14 +35,7 @@ from wakeloop.ffi.csrc cimport (
     wl_queue_task_is_next,
 )
 from wakeloop.ffi.lazy_context cimport capture_context, context_in
-from wakeloop.runtime.completion cimport (
-    CANCELLED,
-    UNFINISHED,
-    Completion,
-    JoinFuture,
-    JoinWaker,
-    cancellation,
-)
+from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, JoinFuture, cancellation
 from wakeloop.runtime.raw_task cimport (
     BAD_YIELD,
     BEGUN,
@@ -316,13 +308,13 @@ cdef class Task(RawTask, TaskAttributes):
                     self.cancel_state = NOT_CANCELLED
             return self.cancel_requests
 
-    def wake_when_done(self, Waker waker not None):
-        """Wake `waker` as soon as this task is done, on the thread that ends it, or else now."""
+    def call_when_done(self, function, /):
+        """Call `function(task)` as this task ends, on the thread that ends it. If it has, now."""
         self.check_bound()
-        cdef JoinWaker join_waker = JoinWaker.__new__(JoinWaker)
-        join_waker.waker = waker
-        if not self.add_waiter(join_waker, None):
-            waker.wake_by_ref()
+        if not callable(function):
+            raise TypeError(f"call_when_done() needs a function, not {function!r}")
+        if not self.add_waiter(function, None):
+            function(self)
 
     # The rest of asyncio.Task, with `TaskAttributes`.
 

@@ -7,14 +7,14 @@ import socket
 import ssl
 import threading
 from asyncio import CancelledError, IncompleteReadError
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from wakeloop.combinators.select import timeout
 from wakeloop.core.basics import poll_fn, ready
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
-from wakeloop.core.poll import PENDING, Poll
+from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import Context, Waker
 from wakeloop.net.read_checks import check_line, check_size, line_too_long
 from wakeloop.sync.locks import Lock
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 LARGEST_RECORD = 16384
 BATCH = 16 * LARGEST_RECORD
 SECONDS_TO_CLOSE = 30
+DONE = Ready(None)
 NOBODY = Context(Waker.noop())
 
 
@@ -106,19 +107,22 @@ class TlsStream:
         self._peer_has_ended = self._has_ended = self._write_was_cut = False
         self._read_error: ssl.SSLError | None = None
 
-    def read(self, size: int) -> Future[bytes]:
+    def read(self, size: int) -> Awaitable[bytes]:
         """As on a plain stream. An end with no close notice is an `ssl.SSLEOFError`."""
-        return into_future(self._read(check_size(size), False))
+        return self._read(check_size(size), False)
 
-    def read_exact(self, size: int) -> Future[bytes]:
-        return into_future(self._read(check_size(size), True))
+    def read_exact(self, size: int) -> Awaitable[bytes]:
+        return self._read(check_size(size), True)
 
-    def read_until(self, separator: "ReadableBuffer", limit: int = 65536) -> Future[bytes]:
-        return into_future(self._read_until(*check_line(separator, limit)))
+    def read_until(self, separator: "ReadableBuffer", limit: int = 65536) -> Awaitable[bytes]:
+        return self._read_until(*check_line(separator, limit))
 
-    def write_all(self, data: "ReadableBuffer") -> Future[None]:
+    def write_all(self, data: "ReadableBuffer") -> Awaitable[None]:
         """As on a plain stream. What a cancelled write has encrypted goes out with the next."""
-        return into_future(self._write_all(memoryview(data).cast("B")))
+        if type(data) is bytes and 0 < len(data) <= BATCH:
+            return self._write_all([data])
+        view = memoryview(data).cast("B")
+        return self._write_all(view[at : at + BATCH] for at in range(0, len(view), BATCH))
 
     def start_tls(
         self,
@@ -141,7 +145,8 @@ class TlsStream:
             self.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
             if not self._write_was_cut:
                 self._try_to_end()
-            self._stream.read(BATCH).poll(NOBODY)  # Unread input would reset the connection.
+            with contextlib.closing(into_future(self._stream.read(BATCH))) as read:
+                read.poll(NOBODY)  # Unread input would reset the connection.
 
     async def aclose(self) -> None:
         """Send the close notice, wait for the peer to end too, and close."""
@@ -210,7 +215,7 @@ class TlsStream:
                 with contextlib.suppress(OSError):
                     await self._flush()  # The alert that tells the peer why.
                 raise
-            await self._feed("during the TLS handshake")
+            self._feed(await self._stream.read(BATCH), "during the TLS handshake")
 
     # Reading.
 
@@ -269,48 +274,53 @@ class TlsStream:
                     raise
                 self._peer_has_ended = not data
                 return data
-            await self._feed("without a TLS close notice")
+            self._feed(await self._stream.read(BATCH), "without a TLS close notice")
         return b""
 
-    async def _feed(self, when: str) -> None:
-        if not (data := await self._stream.read(BATCH)):
+    def _feed(self, data: bytes, when: str) -> None:
+        if not data:
             raise ssl.SSLEOFError(ssl.SSL_ERROR_EOF, f"the peer closed the connection {when}")
         with self._state_lock:
             self._incoming.write(data)
 
     # Writing.
 
-    async def _write_all(self, data: memoryview) -> None:
-        with data:
-            await self._write_turn.acquire()
-            try:
-                if self._has_ended:
-                    code = errno.EBADF if self.fileno() < 0 else errno.EPIPE
-                    raise OSError(code, "this TlsStream is closed or shut down")
-                if self._sending is not None:
+    async def _write_all(self, batches: Iterable[bytes | memoryview]) -> None:
+        await self._write_turn.acquire()
+        try:
+            if self._has_ended:
+                code = errno.EBADF if self.fileno() < 0 else errno.EPIPE
+                raise OSError(code, "this TlsStream is closed or shut down")
+            if self._sending is not None:
+                await self._flush()
+            self._write_was_cut = True
+            for batch in batches:
+                with self._state_lock:
+                    self.ssl_object.write(batch)
+                if self._poll_flush(NOBODY) is PENDING:
                     await self._flush()
-                self._write_was_cut = True
-                for start in range(0, len(data), BATCH):
-                    with self._state_lock:
-                        self.ssl_object.write(data[start : start + BATCH])
-                    await self._flush()
-                self._write_was_cut = False
-            finally:
-                self._write_turn.release()
+            self._write_was_cut = False
+        finally:
+            self._write_turn.release()
 
-    async def _flush(self) -> None:
+    def _flush(self) -> Future[None]:
+        """Cancelling this does not close the write beneath, which would leave half a record."""
+        return poll_fn(self._poll_flush)
+
+    def _poll_flush(self, cx: Context) -> Poll[None]:
         while self._sending is not None or self._outgoing.pending:
             if self._sending is None:
                 with self._state_lock:
-                    self._sending = self._stream.write_all(self._outgoing.read())
-            # Only polled, so that a cancellation does not close it, and leave half a record.
+                    self._sending = into_future(self._stream.write_all(self._outgoing.read()))
+            sending, self._sending = self._sending, None
             try:
-                await poll_fn(self._sending.poll)
-            except OSError:
-                self._sending.close()
-                self._sending = None
+                if sending.poll(cx) is PENDING:
+                    self._sending = sending
+                    return PENDING
+            except BaseException:
+                sending.close()
                 raise
-            self._sending = None
+        return DONE
 
     def _try_to_end(self) -> bool:
         ending = into_future(self._end())

@@ -1,7 +1,7 @@
 """An outcome that is set once, and those who wait for it. Tasks and asyncio's futures are these.
 
-There are three kinds of waiter: a waker, which works on any thread; a task of the same loop, which
-is unblocked; and a callback, which is queued with its context.
+There are four kinds of waiter: a waker, which works on any thread; a task of the same loop, which
+is unblocked; a callback, which is queued with its context; and a hook, which is called at once.
 """
 
 cimport cython
@@ -108,6 +108,8 @@ cdef class Completion:
             self.runtime.call_back(waiter, self, context)
         elif isinstance(waiter, Completion):
             (<Completion>waiter).unblock()
+        elif type(waiter) is not JoinWaker:
+            call_hook(waiter, self)
         elif (<JoinWaker>waiter).waker is not None:
             wl_waker_wake_by_ref(&(<JoinWaker>waiter).waker.raw)
         return 0
@@ -275,6 +277,11 @@ cdef class Completion:
                 (<Failure>self.outcome).cancel_message = message
             elif self.state == UNFINISHED:
                 self.outcome = message
+
+
+cdef void call_hook(hook, Completion completion) noexcept:
+    """What it raises goes to `sys.unraisablehook`, since the other waiters must still be told."""
+    hook(completion)
 
 
 cdef PyObject* result(Completion completion, PyObject* unused) except NULL:

@@ -1,15 +1,14 @@
 """`TaskGroup`: tasks that end before the block that started them does."""
 
 import asyncio
-import functools
 import threading
 from collections.abc import Awaitable, Callable
+from types import CoroutineType
 from typing import Any, Self, TypeVar
 
 from wakeloop.aio.spawn import current_task, spawn, spawn_local
 from wakeloop.aio.task import Task
 from wakeloop.core.basics import yield_now
-from wakeloop.core.waker import Waker
 from wakeloop.sync.locks import Event
 
 T = TypeVar("T")
@@ -101,18 +100,20 @@ class TaskGroup:
                 if asyncio.iscoroutine(awaitable):
                     awaitable.close()
                 raise RuntimeError("a TaskGroup takes tasks only until its `async with` has ended")
-            if type(awaitable) is Task:  # Such as that of `spawn_blocking`.
+            if type(awaitable) is CoroutineType:
+                child = start(awaitable, name)
+            elif type(awaitable) is Task:  # Such as that of `spawn_blocking`.
                 child = awaitable
+                if child in self._children:
+                    return child
             else:
                 child = start(awaitable, name)
                 if asyncio.isfuture(awaitable):  # The child may be cancelled before it awaits this.
                     child.add_done_callback(lambda _: awaitable.done() or awaitable.cancel())
-            if child in self._children:
-                return child
             self._children[child] = None
             if self._is_cancelled:
                 child.cancel()
-        child.wake_when_done(Waker.from_fn(functools.partial(self._remove, child)))
+        child.call_when_done(self._remove)
         return child
 
     def _remove(self, child: Task[Any]) -> None:

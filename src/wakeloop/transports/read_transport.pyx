@@ -21,6 +21,18 @@ cdef object logger = logging.getLogger("asyncio")
 # In a bulk transfer most reads are full, and most protocols do not keep what they are given. The
 # next read then goes straight into the same object, which saves an allocation and a copy.
 cdef PyObject* spare_full_read = NULL
+cdef bint heap_is_prepared = False
+
+
+cdef int prepare_heap_for_bulk() except -1:
+    """glibc gives the top of its heap back whenever that exceeds twice the largest block that it
+    has unmapped. A protocol's copies of full reads would then fault their pages in anew each time.
+    So free one larger block, whose pages are never touched."""
+    global heap_is_prepared
+    if not heap_is_prepared:
+        heap_is_prepared = True
+        bytes(8 * LARGEST_READ)
+    return 0
 
 
 cdef inline object read_error(Py_ssize_t count):
@@ -85,6 +97,7 @@ cdef class ReadTransport(Connection):
         if data is None or not self.read_was_full:
             data = PyBytes_FromStringAndSize(space, count)
         if self.read_was_full:
+            prepare_heap_for_bulk()
             keep_spare(&spare_full_read, data)
         protocol = self.protocol
         cdef PyObject* answer = try_method_with(protocol, "data_received", data)
