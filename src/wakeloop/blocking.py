@@ -4,6 +4,7 @@ import contextvars
 import inspect
 from asyncio import CancelledError
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 from wakeloop.aio.spawn import spawn
@@ -59,12 +60,20 @@ class BlockingJob(Future[T]):
         self.set_exception(CancelledError())
 
 
+def is_async(function: object) -> bool:
+    """`inspect.iscoroutinefunction` would take as long as all the rest of a short call."""
+    while isinstance(function, partial):
+        function = function.func
+    flags = getattr(getattr(function, "__code__", None), "co_flags", None)
+    return isinstance(flags, int) and bool(flags & inspect.CO_COROUTINE)
+
+
 def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
     """Start `function(*args)` on the loop's thread pool, in a copy of the current context.
 
     Cancelling the task stops a call that has not begun. One that has runs to its end.
     """
-    if not callable(function) or inspect.iscoroutinefunction(function):
+    if not callable(function) or is_async(function):
         raise TypeError(
             f"spawn_blocking() needs a plain function and then its arguments, not {function!r}: "
             "a coroutine goes to spawn()"

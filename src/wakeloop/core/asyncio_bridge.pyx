@@ -29,7 +29,7 @@ cdef class Alarm:
         self.bridge.wake()
 
     def __repr__(self):
-        return "<a stock asyncio task>"
+        return "<an asyncio.Task>"
 
 
 @cython.final

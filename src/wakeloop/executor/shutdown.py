@@ -11,6 +11,7 @@ from wakeloop.event_loop import EventLoop
 from wakeloop.executor.worker_threads import Workers
 
 # A cancelled task may start another. One that always does so must not keep `close` from returning.
+# After three times this many rounds it is given up, and reported as destroyed while pending.
 MOST_CANCEL_ROUNDS = 20
 
 

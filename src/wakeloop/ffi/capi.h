@@ -152,7 +152,8 @@ static inline void wl_install_dict(PyObject *sample, PyObject **slot) {
     PyType_Modified(Py_TYPE(sample));
 }
 
-/* Without a GIL, another thread's frames can be read only while that thread is stopped. */
+/* Without a GIL, another thread's frames can be read only while that thread is stopped.
+ * An audit hook that takes a lock on such a read can then deadlock. */
 #ifdef Py_GIL_DISABLED
 PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
 PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);

@@ -70,6 +70,9 @@ cdef class AsyncFd:
 
     `file` is a descriptor or has `fileno()`. Try the non-blocking call first, and poll this when
     that would block. Any number of tasks may share one.
+
+    Close this before the descriptor. It notices a closed one by its device and inode, but eventfds,
+    timerfds and their kin all share those, so another of them could take the number unnoticed.
     """
 
     cdef object file
