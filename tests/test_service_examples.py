@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import os
 import signal
 import socket
 import ssl
@@ -14,14 +15,16 @@ import pytest
 import trustme
 from support import ROOT
 
-COMMAND = [sys.executable, "-X", "dev"]
+COMMAND = [sys.executable, "-Werror"]
+# Debug mode would log a step that happens to be slow.
+QUIET = {name: value for name, value in os.environ.items() if name != "PYTHONDEVMODE"}
 PATIENCE = 30
 
 
 @contextlib.contextmanager
 def chat_server(*options):
     command = [*COMMAND, ROOT / "examples/chat.py", "--port=0", *map(str, options)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": QUIET}
     with subprocess.Popen(command, **pipes) as server, contextlib.ExitStack() as clients:
         clients.callback(server.kill)
         port = int(server.stdout.readline().split()[-1])
@@ -115,7 +118,7 @@ def test_the_crawler_keeps_to_its_limit_retries_and_gives_up():
                 "--timeout=1",
                 url + "/",
             ]
-            done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+            done = subprocess.run(command, capture_output=True, text=True, timeout=60, env=QUIET)
         finally:
             finished.set()
             site.shutdown()

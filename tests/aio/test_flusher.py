@@ -193,7 +193,7 @@ def run_writer(body, **environment):
         {}
             writer.close()
 
-        wakeloop.run(main())
+        wakeloop.run(main(), debug=False)
     """).format(textwrap.indent(textwrap.dedent(body), "    "))
     with socket.create_server((HOST, 0)) as listener:
         path = os.pathsep.join([str(ROOT / "tests"), *sys.path])

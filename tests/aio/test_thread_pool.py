@@ -5,6 +5,7 @@ import concurrent.futures
 import contextvars
 import functools
 import gc
+import sysconfig
 import threading
 import weakref
 
@@ -43,6 +44,10 @@ def test_results_errors_and_contexts_arrive(run):
     run(main())
 
 
+@pytest.mark.skipif(
+    sysconfig.get_config_var("Py_GIL_DISABLED") == 1,
+    reason="what a thread has made is freed only when that thread next runs",
+)
 def test_an_idle_thread_keeps_nothing_of_its_last_job():
     async def main():
         argument = weakref.ref(await asyncio.to_thread(lambda same: same, threading.Event()))

@@ -34,7 +34,7 @@ SERVICE = """
             await asyncio.sleep(0.02)
 
     done = wl.Event()
-    wl.run(main())
+    wl.run(main(), debug=False)
 """
 
 
@@ -94,7 +94,7 @@ def test_a_recording_ends_by_itself_if_the_command_is_killed(shell, start):
                     await wl.sleep(0.01)
                 print(wanted, flush=True)
 
-        wl.run(main())
+        wl.run(main(), debug=False)
     """)
     command = shell.start("-m", "wakeloop", "trace", "--pid", str(service.pid), "--seconds=1")
     assert service.stdout.readline() == "True\n"

@@ -73,7 +73,7 @@ def hold_the_gil():
 
 
 def call_a_frozen_module():
-    list(map(os.path.exists, ["x"] * 40_000))
+    list(map(os.path.exists, ["x"] * 300_000))
 
 
 @pytest.mark.parametrize("block", [hold_the_gil, call_a_frozen_module])

@@ -83,9 +83,11 @@ class Executor:
 
     def close(self) -> None:
         """Cancel the tasks that are left and wait for them. Then end every thread."""
-        # A Ctrl-C may have cut an earlier call short. A forked child has its parent's tasks.
-        if self._loop.is_closed() or self._loop._is_inherited:
+        if self._loop._is_inherited:  # A forked child must not run its parent's tasks.
             return self._release(wait=False)
+        if self._loop.is_closed():
+            with self._run_lock:  # A Ctrl-C may have cut an earlier call short.
+                return self._release(wait=False)
         if threading.current_thread() in self._loop._pool_threads:
             raise RuntimeError(
                 "close() was called in one of this executor's blocking calls, which it would wait "
@@ -128,10 +130,10 @@ class Executor:
         locked = self._run_lock.acquire(blocking=False)
         try:
             _check_thread_is_free(f"Executor.{caller}")
-            if not self._loop.is_closed():
-                self._loop._check_usable()
-            elif caller != "close":
+            if self._loop.is_closed() and caller != "close":
                 raise closed_executor(caller)
+            if self._loop._is_inherited:
+                self._loop._check_usable()
             if not locked or self._loop.is_running():
                 raise RuntimeError(
                     f"{caller}() was called while another thread is running this executor: "
