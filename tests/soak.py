@@ -126,8 +126,9 @@ async def over_tls(rng, addresses):
 
 async def fan_out(rng, addresses):
     async def listen(subscriber, watcher):
-        assert [message async for message in subscriber] == list(range(10))
-        assert await watcher.changed() == 9
+        heard = [message async for message in subscriber]  # Fewer if the sender is cancelled.
+        assert heard == list(range(len(heard)))
+        assert await watcher.changed() == heard[-1]
 
     setting = wl.watch(None)
     async with wl.timeout(60), wl.TaskGroup() as group:
