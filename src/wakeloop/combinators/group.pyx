@@ -14,13 +14,7 @@ from wakeloop.core.future cimport BuiltinFuture, Future, already_awaited, close_
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, this_thread
 from wakeloop.core.waker cimport Context
-from wakeloop.ffi.capi cimport (
-    Py_EnterRecursiveCall,
-    Py_LeaveRecursiveCall,
-    raise_error,
-    steal,
-    take_error,
-)
+from wakeloop.ffi.capi cimport raise_error, steal, take_error
 from wakeloop.ffi.csrc cimport (
     wl_cell,
     wl_cell_finish,
@@ -36,6 +30,11 @@ from wakeloop.ffi.csrc cimport (
 from wakeloop.runtime.ready_queue cimport new_wake_set, task_vtable
 
 from wakeloop.core.errors import CancelledError, lost_wake
+
+
+cdef extern from "nesting.h":
+    int wl_enter_level(const char* where) except -1
+    void wl_leave_level()
 
 
 @cython.final
@@ -61,7 +60,7 @@ cdef class Group(BuiltinFuture):
         release_cells(self)
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
-        Py_EnterRecursiveCall(" while polling nested futures")
+        wl_enter_level(" while polling nested futures")
         try:
             if self.children:
                 wl_wake_set_collect(self.woken)
@@ -69,7 +68,7 @@ cdef class Group(BuiltinFuture):
                 start(self)
             outcome = self.poll_children(waker)
         finally:
-            Py_LeaveRecursiveCall()
+            wl_leave_level()
         if outcome is RawPending:
             wl_wake_set_watch(self.woken, waker)
             return outcome
@@ -209,14 +208,14 @@ cdef void release_cells(Group group) noexcept:
 
 
 cdef bint winds_down(Future future, message) except -1:
-    Py_EnterRecursiveCall(" while cancelling nested futures")
+    wl_enter_level(" while cancelling nested futures")
     try:
         return future.raw_begin_cancel(message)
     except Exception as error:
         report(f"{type(future).__qualname__}.begin_cancel() failed", error)
         return False
     finally:
-        Py_LeaveRecursiveCall()
+        wl_leave_level()
 
 
 cpdef close_child(Future future):
