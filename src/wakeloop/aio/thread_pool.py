@@ -173,8 +173,10 @@ def start_job(executor: concurrent.futures.Executor, job: Job) -> None:
         return executor.start(job)
 
     def check(future: concurrent.futures.Future[None]) -> None:
-        if future.cancelled() or future.exception():
-            give_up(job, None if future.cancelled() else future.exception())
+        if future.cancelled():
+            give_up(job, None)
+        elif error := future.exception():
+            give_up(job, error)
 
     executor.submit(run, *job).add_done_callback(check)
 

@@ -156,10 +156,10 @@ class Unordered(Generic[T]):
         del outcome  # An error's traceback holds this frame.
 
     def _poll_woken(self) -> None:
-        with self._lock:
-            for _ in range(len(self._woken)):
-                if (number := self._woken.popleft()) in self._children:
-                    self._poll_child(number)
+        """The caller holds the lock."""
+        for _ in range(len(self._woken)):
+            if (number := self._woken.popleft()) in self._children:
+                self._poll_child(number)
 
     def _close_unstarted(self) -> None:
         self._supply = iter(())

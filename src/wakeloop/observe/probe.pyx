@@ -130,10 +130,16 @@ cdef str name_of_future(future):
     return type(future).__name__
 
 
-cdef str name_of_code(runnable):
-    """What to call a coroutine or a callback."""
+cdef object unwrapped(runnable):
+    """The function inside any partials and bound methods."""
     while type(runnable) is partial or type(runnable) is MethodType:
         runnable = runnable.func if type(runnable) is partial else runnable.__func__
+    return runnable
+
+
+cdef str name_of_code(runnable):
+    """What to call a coroutine or a callback."""
+    runnable = unwrapped(runnable)
     if type(runnable) is Awaiter:
         return name_of_future((<Awaiter>runnable).future)
     if type(runnable).__name__ in NAMED:

@@ -5,7 +5,7 @@ cimport cython
 from wakeloop.aio.handle cimport Handle, call_soon, new_handle
 from wakeloop.aio.task cimport Task
 from wakeloop.ffi.csrc cimport wl_monotonic
-from wakeloop.observe.probe cimport asyncio_task_stepped_by, from_nearest, name_of_code
+from wakeloop.observe.probe cimport asyncio_task_stepped_by, from_nearest, name_of_code, unwrapped
 from wakeloop.observe.sampler cimport busiest_of_step, keep_sampling
 from wakeloop.runtime.meter cimport Meter, set_step_hook
 from wakeloop.runtime.runtime cimport Runtime, current_runtime
@@ -13,8 +13,7 @@ from wakeloop.runtime.sleep cimport to_seconds
 
 import contextvars
 import inspect
-from functools import partial
-from types import CoroutineType, FunctionType, MethodType
+from types import CoroutineType, FunctionType
 
 from wakeloop.ffi.frames import places_of
 from wakeloop.observe.sampler import subscribe, unsubscribe
@@ -119,8 +118,7 @@ cdef tuple resting_place(code, task):
     if places:
         stack = [(frame.f_code, line) for frame, line in places]
         return stack[-len(from_nearest([frame for frame, _ in places]))], stack
-    while type(code) is partial or type(code) is MethodType:
-        code = code.func if type(code) is partial else code.__func__
+    code = unwrapped(code)
     if type(code) is not CoroutineType and type(code) is not FunctionType:
         return None, ()
     code = code.cr_code if type(code) is CoroutineType else code.__code__
