@@ -1,6 +1,7 @@
 import array
 import asyncio
 import random
+import socket
 import ssl
 import tracemalloc
 
@@ -54,6 +55,69 @@ async def test_a_paused_reader_pauses_the_writer_and_loses_nothing(loop, context
     await asyncio.gather(client.lost, server.lost)
     assert server.data == expected
     assert client.calls[:3] == ["made", "pause", "resume"]
+
+
+LARGE = PAYLOAD * 10
+
+
+async def test_a_large_write_pauses_its_protocol_only_behind_another(loop, contexts):
+    """So a program may write, drain and only then read, against a peer that echoes."""
+    client, server = await secure_pair(contexts)
+    server.transport.pause_reading()
+    client.transport.write(LARGE)
+    await turns(20)
+    assert (client.calls, client.transport.get_write_buffer_size()) == (["made"], 0)
+    client.transport.write(b"small")
+    assert client.calls == ["made"]
+    client.transport.write(LARGE)
+    assert client.calls == ["made", "pause"]
+    assert len(LARGE) < client.transport.get_write_buffer_size() < len(LARGE) * 1.01
+    server.transport.resume_reading()
+    await client.until(lambda: "resume" in client.calls)
+    assert len(server.data) <= len(LARGE)
+    client.transport.close()
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == LARGE + b"small" + LARGE
+
+
+@pytest.mark.parametrize("inside_tls", [False, True])
+@pytest.mark.parametrize("is_reading", [False, True])
+@pytest.mark.parametrize("count", [1, 3])
+async def test_closing_sends_the_rest_of_large_writes(
+    our_loop, contexts, inside_tls, is_reading, count
+):
+    client, server = await secure_pair(contexts)
+    if inside_tls:
+        client.transport, server.transport = await asyncio.gather(
+            our_loop.start_tls(client.transport, client, contexts[0], server_hostname="localhost"),
+            our_loop.start_tls(server.transport, server, contexts[1], server_side=True),
+        )
+    if not is_reading:
+        client.transport.pause_reading()
+    for _ in range(count):
+        client.transport.writelines([LARGE, b"", b"small"])
+    client.transport.close()
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == (LARGE + b"small") * count
+
+
+async def test_a_large_write_outlasts_a_peer_that_has_stopped_sending(loop, contexts):
+    client, server = await secure_pair(contexts)
+    client.transport.write(LARGE)
+    server.transport.get_extra_info("socket").shutdown(socket.SHUT_WR)
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == LARGE
+
+
+async def test_a_large_write_is_not_copied_whole(our_loop, contexts):
+    client, server = await secure_pair(contexts)
+    tracemalloc.start()
+    client.transport.write(LARGE)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    client.transport.abort()
+    await asyncio.gather(client.lost, server.lost)
+    assert peak < len(LARGE) / 4
 
 
 async def test_a_corrupt_record_ends_the_connection_with_an_ssl_error(loop, contexts):
