@@ -89,6 +89,10 @@ static inline bool wl_cell_park(wl_cell *cell, bool needs_waker) {
     return action != WL_LOST;
 }
 
+static inline void wl_cell_yield(wl_cell *cell) {
+    wl_cell_act(cell, wl_state_yield(&cell->state));
+}
+
 static inline void wl_cell_finish(wl_cell *cell, wl_spare_cells *spares) {
     wl_action action = wl_state_finish(&cell->state);
     if (action == WL_FREE && spares && spares->count < spares->room) {

@@ -8,6 +8,8 @@
  *          +-----------------------------------+
  *                             park
  *
+ * A task that yields goes from RUNNING straight back to SCHEDULED.
+ *
  * The low bits are these flags, and the rest count the task's wakers. Any thread may clone,
  * wake or drop. Only the thread that took the task from a queue may start, park or finish it.
  * A transition changes the word and nothing else: it returns what its caller must do next.
@@ -121,6 +123,14 @@ static inline wl_action wl_state_park(wl_state *state, bool needs_waker) {
         else if (needs_waker && !wl_wakers(seen)) return WL_LOST;
         else if (needs_waker) next |= WL_NEEDS_WAKER;
     } while (!wl_state_swap(state, &seen, next));
+    return wl_consequence(seen, next);
+}
+
+/* The task gives way to the others: a wake and a park in one step. */
+static inline wl_action wl_state_yield(wl_state *state) {
+    uint64_t seen = wl_state_peek(state), next;
+    do next = (seen & ~(uint64_t)(WL_RUNNING | WL_NOTIFIED)) | WL_SCHEDULED;
+    while (!wl_state_swap(state, &seen, next));
     return wl_consequence(seen, next);
 }
 

@@ -54,6 +54,11 @@ static int poll_task(wl_entry *entry, void *runner) {
         if (atomic_fetch_sub(&unfinished, 1) == 1) wl_bell_ring(queue_bell[1]);
         return 0;
     }
+    if (self->asked % 8 == 0) {
+        self->answer = self->asked;
+        wl_cell_yield(cell);
+        return 0;
+    }
     if (self->asked % 4 == 0) {
         self->answer = self->asked;
         wl_waker_wake_by_ref(&waker);

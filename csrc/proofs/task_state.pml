@@ -18,7 +18,7 @@ bool scheduled = true, running, notified, watched, done;
 byte wakers;
 
 byte queued = 1, polling, freed, news, news_seen, threads_ended;
-bool closed, first_poll = true;
+bool closed, first_poll = true, has_yielded;
 bool has_waker[2];
 
 #define UNHELD (done && !scheduled && wakers == 0)
@@ -126,7 +126,15 @@ end_idle:
         news_seen = news;
         if
         :: news_seen == 2 -> finish(action); polling--
-        :: else ->
+        :: news_seen < 2 && !has_yielded ->
+            atomic { /* wl_state_yield */
+                TOUCH;
+                has_yielded = true; running = false; notified = false; scheduled = true;
+                action = SUBMIT;
+                polling--
+            }
+            act(action)
+        :: news_seen < 2 ->
             atomic { /* wl_state_park */
                 TOUCH;
                 if

@@ -33,4 +33,9 @@ cdef extern from *:
 
 
 cdef ThreadState* this_thread() noexcept nogil
-cdef unsigned fork_count() noexcept nogil
+cdef unsigned forks
+
+
+cdef inline unsigned fork_count() noexcept nogil:
+    """Differs from what it was when an object was made, if that was in a parent process."""
+    return forks

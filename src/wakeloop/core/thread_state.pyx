@@ -8,16 +8,8 @@ cdef extern from *:
     ThreadState wl_this_thread
 
 
-cdef unsigned forks = 0
-
-
 cdef ThreadState* this_thread() noexcept nogil:
     return &wl_this_thread
-
-
-cdef unsigned fork_count() noexcept nogil:
-    """Differs from what it was when an object was made, if that was in a parent process."""
-    return forks
 
 
 def _count_fork():

@@ -90,6 +90,7 @@ cdef extern from "task_cell.h" nogil:
     void wl_cell_act(wl_cell* cell, wl_action action)
     bint wl_cell_start(wl_cell* cell)
     bint wl_cell_park(wl_cell* cell, bint needs_waker)
+    void wl_cell_yield(wl_cell* cell)
     void wl_cell_finish(wl_cell* cell, wl_spare_cells* spares)
     void wl_cell_discard(wl_entry* entry)
     uint64_t wl_cell_peek(wl_cell* cell)

@@ -21,6 +21,7 @@ from wakeloop.ffi.csrc cimport (
     wl_cell_new,
     wl_cell_park,
     wl_cell_start,
+    wl_cell_yield,
     wl_entry,
     wl_entry_kind,
     wl_waker,
@@ -83,8 +84,12 @@ cdef class RawTask(Completion):
         cdef wl_cell* cell = self.cell
         cdef StepResult result = step_in_context(self, runner, False)
         # Parking comes last: from then on another worker may be running this task.
-        while result != FINISHED and not wl_cell_park(cell, result == NEEDS_WAKER):
+        while result == NEEDS_WAKER and not wl_cell_park(cell, True):
             result = step_in_context(self, runner, True)  # It has no waker, and must be told.
+        if result == BLOCKED:
+            wl_cell_park(cell, False)
+        elif result == YIELDED:
+            wl_cell_yield(cell)
         return 0
 
     cdef StepResult step(self, Runtime runner) except BROKEN:
@@ -233,7 +238,6 @@ cdef class RawTask(Completion):
 
 
 cdef inline StepResult step_in_context(RawTask task, Runtime runner, bint is_lost) except BROKEN:
-    cdef wl_waker waker = wl_waker(task.cell, TASK_VTABLE)
     cdef void* watcher = observer
     cdef bint no_shortcuts = runner.thread.budget.no_shortcuts
     cdef StepResult result
@@ -250,8 +254,8 @@ cdef inline StepResult step_in_context(RawTask task, Runtime runner, bint is_los
         if is_lost:
             (<Awaiter>task.awaited).fail(lost_wake((<Awaiter>task.awaited).future.culprit()))
         result = task.step(runner)
-        if result == YIELDED:
-            wl_waker_wake_by_ref(&waker)
+        if watcher and result == YIELDED:
+            task.wake()  # So that the trace shows why it runs again.
     finally:
         runner.thread.task = outer
         if watcher:

@@ -63,7 +63,7 @@ cdef class Sleep(BuiltinFuture):
 cpdef double to_seconds(duration, str caller) except? -1:
     """A number or a timedelta as a float, or an error that names `caller`."""
     cdef double seconds
-    if type(duration) is not float and isinstance(duration, timedelta):
+    if not isinstance(duration, (float, int)) and isinstance(duration, timedelta):
         duration = duration.total_seconds()
     try:
         seconds = duration
