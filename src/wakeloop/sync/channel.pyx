@@ -306,7 +306,8 @@ cdef class Send(Queued):
             return RawPending
         if self.place is not None:
             count_wait(sender, -1)
-        self.place = self.sender = self.message = None
+            self.give_up_place()
+        self.sender = self.message = None
         keep_spare(&spare_send, self)
         return None
 
@@ -342,7 +343,9 @@ cdef class Recv(Queued):
         if message is Ended:
             raise StopAsyncIteration if self.iterating else nothing_more()
         if message is not RawPending:
-            self.place = self.receiver = None
+            if self.place is not None:
+                self.give_up_place()
+            self.receiver = None
             keep_spare(&spare_recv, self)
         return message
 

@@ -49,6 +49,7 @@ cdef class Queued(BuiltinFuture):
     cdef Place place  # None until it has had to wait.
 
     cdef Place new_place(self)
+    cdef int give_up_place(self) except -1
 
 
 cdef Place place_in(WaitQueue queue, object guard)

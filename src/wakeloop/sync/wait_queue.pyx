@@ -9,11 +9,17 @@ there, since each of those can run any code: methods return the wakers, to be wo
 """
 
 cimport cython
+from cpython.object cimport PyObject
 
 from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.ffi.recycle cimport keep_spare, take_spare
+
+
+cdef extern from "Python.h":
+    bint PyObject_GC_IsFinalized(object instance)
 
 
 @cython.final
@@ -150,11 +156,16 @@ cdef class Place:
         return 0
 
 
+cdef PyObject* spare_place = NULL
+
+
 cdef Place place_in(WaitQueue queue, guard):
-    cdef Place place = Place.__new__(Place)
+    cdef Place place = <Place>take_spare(&spare_place)
+    if place is None or PyObject_GC_IsFinalized(place):  # `__del__` runs only once.
+        place = Place.__new__(Place)
+        place.ticket = Ticket.__new__(Ticket)
     place.guard = guard
     place.queue = queue
-    place.ticket = Ticket.__new__(Ticket)
     return place
 
 
@@ -180,6 +191,15 @@ cdef class Queued(BuiltinFuture):
             if place.wait(adopt_waker(wl_waker_clone(waker))):
                 break
         return outcome
+
+    cdef int give_up_place(self) except -1:
+        """Its turn has come, so it has no more use for its place."""
+        cdef Place place = self.place
+        if place is not None and place.ticket.standing == OUTSIDE:
+            place.guard = place.queue = None
+            keep_spare(&spare_place, place)
+        self.place = None
+        return 0
 
     cdef int do_close(self) except -1:
         place, self.place = self.place, None
