@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
+from wakeloop.event_loop import EventLoop
 from wakeloop.observe.metrics import Metrics, snapshot
 from wakeloop.observe.probe import open_loops
 
@@ -30,18 +32,39 @@ TOTALS = {
 def instrument(meter_provider: MeterProvider | None = None) -> None:
     """Report every executor, later ones too, whenever the provider or the global one collects."""
     meter = get_meter("wakeloop", meter_provider=meter_provider)
+    numbering = Numbering()
     for fields, create in (
         (LEVELS, meter.create_observable_up_down_counter),
         (TOTALS, meter.create_observable_counter),
     ):
         for field, (name, unit, description) in fields.items():
-            create(f"wakeloop.{name}", [observer(field)], unit, description)
+            create(f"wakeloop.{name}", [observer(field, numbering)], unit, description)
 
 
-def observer(field: str) -> Callable[[CallbackOptions], Iterator[Observation]]:
+class Numbering:
+    """Gives each executor the lowest free index, so that short-lived ones make no endless series.
+
+    An executor keeps its index while it is open, or its counters would become another's.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.indexes: dict[int, int] = {}  # By each loop's number, which is never used again.
+
+    def open_loops(self) -> list[tuple[int, EventLoop]]:
+        with self.lock:
+            loops = {loop._number: loop for loop in open_loops()}
+            kept = {number: index for number, index in self.indexes.items() if number in loops}
+            free = itertools.filterfalse(set(kept.values()).__contains__, itertools.count())
+            self.indexes = {n: kept[n] if n in kept else next(free) for n in loops}
+            return [(index, loops[number]) for number, index in self.indexes.items()]
+
+
+def observer(
+    field: str, numbering: Numbering
+) -> Callable[[CallbackOptions], Iterator[Observation]]:
     def observe(_: CallbackOptions) -> Iterator[Observation]:
-        # Numbered among those that are open, so that short-lived ones make no endless series.
-        for index, loop in enumerate(open_loops()):
+        for index, loop in numbering.open_loops():
             tasks = len(asyncio.all_tasks(loop)) if field == "tasks_alive" else 0
             yield from observations(snapshot(loop, tasks), field, {"wakeloop.executor": index})
 

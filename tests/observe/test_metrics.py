@@ -113,3 +113,35 @@ def test_opentelemetry_reads_executors_that_are_made_later():
     )
     assert points["wakeloop.turns"][-1].attributes["le"] == "+Inf"
     assert points["wakeloop.turns"][-1].value >= 10
+
+
+def test_opentelemetry_keeps_an_executors_index_while_it_is_open():
+    sdk = pytest.importorskip("opentelemetry.sdk.metrics")
+    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+
+    from wakeloop import otel
+
+    reader = InMemoryMetricReader()
+    provider = sdk.MeterProvider([reader])
+    otel.instrument(provider)
+
+    def loop_with(timers):
+        loop = wl.new_event_loop()
+        for _ in range(timers):
+            loop.call_later(60, print)
+        return loop
+
+    def index_by_timers():
+        found = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+        (points,) = (each.data.data_points for each in found if each.name == "wakeloop.timers")
+        return {point.value: point.attributes["wakeloop.executor"] for point in points}
+
+    first, second = loop_with(71), loop_with(72)
+    before = index_by_timers()
+    first.close()
+    third = loop_with(73)
+    after = index_by_timers()
+    second.close()
+    third.close()
+    provider.shutdown()
+    assert (after[72], after[73]) == (before[72], before[71])
