@@ -4,7 +4,7 @@ import contextvars
 import inspect
 from asyncio import CancelledError
 from collections.abc import Callable
-from functools import partial
+from types import BuiltinFunctionType, FunctionType
 from typing import TypeVar, TypeVarTuple
 
 from wakeloop.aio.spawn import spawn
@@ -61,11 +61,12 @@ class BlockingJob(Future[T]):
 
 
 def is_async(function: object) -> bool:
-    """`inspect.iscoroutinefunction` would take as long as all the rest of a short call."""
-    while isinstance(function, partial):
-        function = function.func
-    flags = getattr(getattr(function, "__code__", None), "co_flags", None)
-    return isinstance(flags, int) and bool(flags & inspect.CO_COROUTINE)
+    """As `inspect.iscoroutinefunction`, which takes as long as all the rest of a short call."""
+    if type(function) is FunctionType and not vars(function):
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
+    return type(function) not in (type, BuiltinFunctionType) and inspect.iscoroutinefunction(
+        function
+    )
 
 
 def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:

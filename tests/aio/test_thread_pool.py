@@ -5,6 +5,8 @@ import concurrent.futures
 import contextvars
 import functools
 import gc
+import inspect
+import sys
 import sysconfig
 import threading
 import weakref
@@ -154,3 +156,24 @@ def test_python_finishes_the_jobs_of_an_unclosed_loop_before_its_exit_handlers()
         atexit.register(print, "exit handler")
     """)
     assert output.splitlines() == ["job", "exit handler"]
+
+
+class Service:
+    async def fetch(self):
+        pass
+
+    def load(self):
+        return 7
+
+
+def async_functions():
+    yield from (Service.fetch, Service().fetch, functools.partial(Service().fetch))
+    if sys.version_info >= (3, 12):
+        yield inspect.markcoroutinefunction(lambda: Service().fetch())
+
+
+@pytest.mark.parametrize("function", list(async_functions()))
+async def test_spawn_blocking_refuses_what_would_give_a_coroutine(our_loop, function):
+    with pytest.raises(TypeError, match="a coroutine goes to spawn"):
+        wl.spawn_blocking(function)
+    assert await wl.spawn_blocking(Service().load) == 7
