@@ -198,3 +198,13 @@ def test_it_names_what_is_waited_on_and_who_waits(start):
 
 def test_with_no_tasks_it_says_so():
     assert "No wakeloop executor has a task." in run_script("import wakeloop as w; print(w.dump())")
+
+
+def test_the_children_of_many_timeouts_are_one_entry():
+    async def child():
+        await wl.pending()
+
+    report = dump_beside(lambda: [wl.spawn(wl.timeout(60, child()), f"p{n}") for n in range(50)])
+    (children,) = (line for line in report.splitlines() if " inside " in line)
+    assert children.startswith("50 tasks (")
+    assert children.endswith("inside p0, p1, p2, ...")

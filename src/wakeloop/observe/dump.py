@@ -61,17 +61,17 @@ class Dump:
         self.with_reprs, self.now, self.deadlines = with_reprs, loop.time(), deadlines_of(loop)
         self.tasks = all_tasks_of(loop)
         self.states = {task: state_of(task) for task in self.tasks}
+        self.awaited: dict[Task[Any], Any] = {task: awaited_by(task) for task in self.tasks}
         self.parents = {child: task for task in self.tasks for child in subtasks_of(task)}
         self.awaiters: defaultdict[int, list[Task[Any]]] = defaultdict(list)
         self.groups: defaultdict[Likeness, list[Task[Any]]] = defaultdict(list)
         stacks = stacks_of([task.get_coro() for task in self.tasks])
         for task, stack in zip(self.tasks, stacks, strict=True):
-            state, future, name, _ = self.states[task]
+            (state, name, _), awaited = self.states[task], self.awaited[task]
             stack = tuple(call for call in stack if not call[0].co_filename.startswith(REPORTERS))
-            waits_on = kind_of_wait(future, name, stack) if state == "waiting" else ""
+            waits_on = kind_of_wait(awaited, name, stack) if state == "waiting" else ""
             like = Likeness(state, waits_on, bool(task.cancelling()), task in self.parents, stack)
             self.groups[like].append(task)
-            awaited = awaited_by(task)
             for child in getattr(awaited, "_children", ()) if name == GATHER else [awaited]:
                 self.awaiters[id(child)].append(task)
 
@@ -90,7 +90,7 @@ class Dump:
         words = [self.describe_wait(like.waits_on, tasks) if like.waits_on else like.state]
         if like.is_cancelling:
             words.append("being cancelled")
-        if len(tasks) == 1 and (wakers := self.states[tasks[0]][3]):
+        if len(tasks) == 1 and (wakers := self.states[tasks[0]][2]):
             words.append(f"{count(wakers, 'waker')} out")
         if parents := [self.parents[task] for task in tasks if task in self.parents]:
             words.append(f"inside {names(parents)}")
@@ -105,9 +105,9 @@ class Dump:
         return self.awaiters.get(id(task), []) + [each for each in behind if each is not None]
 
     def describe_wait(self, kind: str, tasks: list[Task[Any]]) -> str:
-        futures = [self.states[task][1] for task in tasks]
+        futures = [self.awaited[task] for task in tasks]
         if kind == "task":
-            return f"waiting on task {names([getattr(f, 'completion', f) for f in futures])}"
+            return f"waiting on task {names(futures)}"
         if kind == "sleep":
             ends = [self.deadlines.get(id(f)) or getattr(f, "_deadline", 0) or 0 for f in futures]
             least, most = (f"{max(end(ends) - self.now, 0):,.0f}" for end in (min, max))
@@ -121,7 +121,7 @@ def kind_of_wait(future: Any, name: str, stack: Stack) -> str:
     """What a reader would call it: asyncio's futures all look alike, but their callers do not."""
     if future is None:
         return ""
-    if isinstance(getattr(future, "completion", future) if name == "JoinFuture" else future, Task):
+    if isinstance(future, Task):
         return "task"
     if name == "Sleep" and type(future).__module__.startswith("wakeloop."):
         return "sleep"

@@ -103,7 +103,8 @@ cdef list calls_to(frame, size_t outer_frame):
     return frames[::-1]
 
 
-cdef object awaited_by(task):
+cdef object future_awaited_by(task):
+    """For a wait on a worker's task, this is the `JoinFuture` and not that task."""
     waiter = task._fut_waiter
     return (<Awaiter>waiter).future if type(waiter) is Awaiter else waiter
 
@@ -111,7 +112,7 @@ cdef object awaited_by(task):
 cdef str name_of_awaited(task):
     """asyncio's futures all look alike, so one is named for the call that waits on it."""
     cdef list frames
-    future = awaited_by(task)
+    future = future_awaited_by(task)
     if type(future) is AsyncioFuture or type(future) is asyncio.Future:
         frames = from_nearest(frames_of(task.get_coro()))
         if len(frames) > 1:
@@ -189,7 +190,7 @@ cdef list with_subtasks(list tasks):
 
 cpdef list subtasks_of(task):
     """The tasks that run inside this one's polls, as the children of what it awaits."""
-    cdef list found = [], futures = [awaited_by(task)]
+    cdef list found = [], futures = [future_awaited_by(task)]
     while futures:
         future = futures.pop()
         if not isinstance(future, Future):
@@ -247,9 +248,9 @@ def deadlines_of(CurrentThread loop not None):
 
 
 def state_of(task):
-    """Its state, the future it waits on, that future's name, and its wakers if it is ours."""
+    """Its state, the name of the future it waits on, and its wakers if it is ours."""
     cdef uint64_t word = 0
-    future = awaited_by(task)
+    future = future_awaited_by(task)
     if type(task) is Task:
         with cython.critical_section(task):
             if (<Task>task).cell:
@@ -259,7 +260,7 @@ def state_of(task):
         running, wakers = getattr(task.get_coro(), "cr_running", False), None
         queued = future is None or (asyncio.isfuture(future) and future.done())
     state = "running" if running else "queued" if queued else "waiting"
-    return "done" if task.done() else state, future, name_of_future(future), wakers
+    return "done" if task.done() else state, name_of_future(future), wakers
 
 
 def stacks_of(list coroutines):
