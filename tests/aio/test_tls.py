@@ -109,17 +109,6 @@ async def test_a_large_write_outlasts_a_peer_that_has_stopped_sending(loop, cont
     assert server.data == LARGE
 
 
-async def test_a_large_write_is_not_copied_whole(our_loop, contexts):
-    client, server = await secure_pair(contexts)
-    tracemalloc.start()
-    client.transport.write(LARGE)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    client.transport.abort()
-    await asyncio.gather(client.lost, server.lost)
-    assert peak < len(LARGE) / 4
-
-
 async def test_a_corrupt_record_ends_the_connection_with_an_ssl_error(loop, contexts):
     client, server = await secure_pair(contexts)
     with client.transport.get_extra_info("socket").dup() as raw:

@@ -1,4 +1,4 @@
-"""Every private name of asyncio's that wakeloop relies on.
+"""The private names of asyncio's that wakeloop relies on.
 
 A Python that lacks one fails here, at import, and not later with wrong behaviour.
 """
@@ -100,11 +100,10 @@ AsyncioTlsProtocol = find_class(
     "asyncio.sslproto:SSLProtocol",
     """
     _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
-    _call_eof_received _control_app_writing _control_ssl_reading _do_flush _do_read
-    _do_read__buffered _do_write _eof_received _fatal_error _get_write_buffer_size _incoming _loop
-    _outgoing _outgoing_high_water _process_outgoing _resume_reading _ssl_buffer_view
-    _ssl_reading_paused _ssl_writing_paused _sslobj _start_shutdown _state _transport _write_appdata
-    _write_backlog _write_buffer_size max_size SSLAgainErrors
+    _call_eof_received _control_app_writing _control_ssl_reading _do_read _do_read__buffered
+    _do_write _eof_received _fatal_error _incoming _loop _outgoing _outgoing_high_water
+    _process_outgoing _resume_reading _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused
+    _sslobj _start_shutdown _state _transport _write_appdata _write_backlog max_size SSLAgainErrors
     """,
 )
 AsyncioTlsTransport = find_class("asyncio.sslproto:_SSLProtocolTransport", "_ssl_protocol")

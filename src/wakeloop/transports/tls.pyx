@@ -15,7 +15,6 @@ from wakeloop.aio.private import TLS_ESTABLISHED, AsyncioTlsProtocol, AsyncioTls
 cdef object Base = AsyncioTlsProtocol
 cdef object ESTABLISHED = TLS_ESTABLISHED
 cdef object LARGEST_RECORD = 16 * 1024
-cdef Py_ssize_t SLICE = 256 * 1024  # The most that is encrypted ahead of the socket.
 
 
 class Scratch(threading.local):
@@ -36,7 +35,6 @@ cdef class Records:
     cdef public object _transport
     cdef public object _app_protocol
     cdef public object _write_backlog
-    cdef public Py_ssize_t _write_buffer_size  # The bytes in `_write_backlog`.
     cdef public object _outgoing_high_water
     cdef public bint _app_protocol_is_buffer
     cdef public bint _app_reading_paused
@@ -46,8 +44,6 @@ cdef class Records:
 
     cdef object context  # The connection's.
     cdef bint filled_buffer  # So the last read may have left bytes for the next.
-    # The bytes at the front of the backlog that asyncio would have passed to the transport below.
-    cdef Py_ssize_t passed_down
 
     # Bound methods, looked up once.
     cdef object decrypt, encrypt, feed, drain
@@ -212,8 +208,6 @@ cdef class Records:
         try:
             try:
                 for data in pieces:
-                    if len(data) > SLICE:
-                        break
                     count = self.encrypt(data)
                     if count < len(data):
                         pieces[written] = data[count:]
@@ -228,62 +222,6 @@ cdef class Records:
                 self._process_outgoing()
         except Exception as error:
             self._fatal_error(error, "Fatal error on SSL protocol")
-
-    # asyncio encrypts a large write whole, which makes two more copies of it, far from the cache.
-    # Here it stays in the backlog, and is encrypted a slice at a time, as the socket takes it.
-
-    @cython.critical_section
-    def _do_write(self):
-        cdef bint is_passed
-        try:
-            while self._write_backlog:
-                if not self._ssl_writing_paused and not self.passed_down:
-                    self.passed_down = self._write_buffer_size
-                is_passed = self.passed_down > 0
-                if not self.encrypt_next():
-                    break
-                if is_passed and (self._ssl_writing_paused or self._outgoing.pending >= SLICE):
-                    self._transport.write(self.drain())
-        except sslproto.SSLAgainErrors:
-            pass
-        self._process_outgoing()
-
-    cdef bint encrypt_next(self) except -1:
-        """Encrypt from the front of the backlog. False if that is to wait for the socket."""
-        data = self._write_backlog[0]
-        cdef Py_ssize_t count, size = len(data)
-        if self._state is not ESTABLISHED or self._transport.is_closing():
-            count = self.encrypt(data)  # There may be no later chance.
-        elif self._ssl_writing_paused and (self.passed_down or size > SLICE):
-            return False
-        else:
-            count = self.encrypt(data if size <= SLICE else memoryview(data)[:SLICE])
-        if count < size:
-            self._write_backlog[0] = memoryview(data)[count:]
-        else:
-            self._write_backlog.popleft()
-        self._write_buffer_size -= count
-        self.passed_down = max(self.passed_down - count, 0)
-        return True
-
-    @cython.critical_section
-    def _get_write_buffer_size(self):
-        # The protocol is paused when it would be on asyncio, or a program could deadlock.
-        return self._outgoing.pending + self._write_buffer_size - self.passed_down
-
-    @cython.critical_section
-    def resume_writing(self):
-        self._ssl_writing_paused = False
-        try:
-            self._do_write()
-        except Exception as error:
-            self._fatal_error(error, "Fatal error on SSL protocol")
-
-    @cython.critical_section
-    def _do_flush(self):
-        if self._write_backlog:
-            self._do_write()
-        Base._do_flush(self)
 
 
 class SSLTransport(AsyncioTlsTransport):
