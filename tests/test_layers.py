@@ -20,7 +20,7 @@ LAYERS = """
     scopes: timeout task_group
     combinators: subtask group select join unordered
     : time blocking
-    net: async_fd socket read_checks tls stream addresses listener tcp unix udp __init__
+    net: async_fd socket read_checks linger tls stream addresses listener tcp unix udp __init__
     native: api __init__
     executor: worker_threads shutdown __init__
     observe: words probe sampler stall stalls metrics dump report

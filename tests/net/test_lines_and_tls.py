@@ -6,6 +6,7 @@ import errno
 import os
 import socket
 import ssl
+import threading
 
 import pytest
 import trustme
@@ -234,6 +235,88 @@ def test_one_connection_that_fails_in_the_queue_does_not_end_accepting(code):
         sock.listen()
         with socket.create_connection(sock.getsockname()), wl.run(listener.accept())[0]:
             assert failures == []
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("size", [100, 1_000_000])
+def test_a_plain_close_loses_nothing_to_session_tickets_that_come_after_it(layers, size):
+    async def send(port):
+        stream = await TcpStream.connect("127.0.0.1", port)
+        for _ in range(layers):
+            stream = await stream.start_tls(CLIENT, "localhost")
+        with stream:
+            await stream.write_all(LARGE[:size])
+        assert stream.fileno() == -1
+
+    async def receive(listener):
+        stream, _ = await listener.accept()
+        for _ in range(layers):
+            stream = await stream.start_tls(SERVER)
+        with stream:
+            return await stream.read_exact(size), await stream.read(1)
+
+    async def main():
+        with await TcpListener.bind("127.0.0.1", 0) as listener:
+            _, received = await wl.join(send(listener.local_address[1]), receive(listener))
+        await wl.timeout(10, wl.join(*asyncio.all_tasks() - {asyncio.current_task()}))
+        return received
+
+    assert wl.run(main()) == (LARGE[:size], b"")
+
+
+def test_a_plain_close_just_before_the_executor_ends_still_takes_the_tickets():
+    near, far = socket.socketpair()
+    has_closed, received = threading.Event(), []
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    server = SERVER.wrap_bio(incoming, outgoing, server_side=True)
+
+    def serve():
+        incoming.write(far.recv(65536))
+        with contextlib.suppress(ssl.SSLWantReadError):
+            server.do_handshake()
+        far.sendall(outgoing.read())
+        has_closed.wait(30)
+        while data := far.recv(65536):
+            incoming.write(data)
+        received.append(server.read())
+        received.append(far.send(outgoing.read()) > 0)  # The tickets.
+        far.close()
+
+    async def main():
+        with await UnixStream(near).start_tls(CLIENT, "localhost") as stream:
+            await stream.write_all(b"last words")
+        has_closed.set()
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    wl.run(main())
+    thread.join()
+    assert received == [b"last words", True]
+
+
+def test_a_reader_beside_aclose_gets_no_stream_with_holes():
+    received = bytearray()
+
+    async def read_all(stream):
+        while data := await stream.read(100):
+            received.extend(data)
+
+    async def main():
+        async with connected() as (near, far):
+            reader = wl.spawn(read_all(near))
+            await settle()
+            closer = wl.spawn(near.aclose())
+            assert await far.read(1) == b""
+            for digit in b"0123456789":
+                await far.write_all(bytes([digit]))
+                await settle()
+            far.close()
+            await closer
+            with pytest.raises(OSError, match="is closed"):
+                await reader
+
+    wl.run(main())
+    assert received == b"0"
 
 
 def test_closing_after_a_cut_write_is_no_clean_end():

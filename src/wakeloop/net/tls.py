@@ -16,6 +16,7 @@ from wakeloop.core.coroutine import into_future
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import Context, Waker
+from wakeloop.net.linger import SECONDS_TO_LINGER, lingering
 from wakeloop.net.read_checks import check_line, check_size, line_too_long
 from wakeloop.sync.locks import Lock
 
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 LARGEST_RECORD = 16384
 BATCH = 16 * LARGEST_RECORD
-SECONDS_TO_CLOSE = 30
 DONE = Ready(None)
 NOBODY = Context(Waker.noop())
 
@@ -105,7 +105,8 @@ class TlsStream:
         self._unread = bytearray()
         self._sending: Future[None] | None = None
         self._peer_has_ended = self._has_ended = self._write_was_cut = False
-        self._read_error: ssl.SSLError | None = None
+        self._has_read = self._has_written = False
+        self._read_error: OSError | None = None
 
     def read(self, size: int) -> Awaitable[bytes]:
         """As on a plain stream. An end with no close notice is an `ssl.SSLEOFError`."""
@@ -139,7 +140,7 @@ class TlsStream:
 
     def close(self) -> None:
         """Send the close notice if that needs no wait, and close. See also `aclose`."""
-        with contextlib.suppress(OSError, RuntimeError), self._closing():
+        with contextlib.suppress(OSError, RuntimeError), self._awaiting_tickets(), self._closing():
             # Make room for the notice. Linux doubles the size that it is given.
             size = self.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
             self.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
@@ -152,7 +153,7 @@ class TlsStream:
         """Send the close notice, wait for the peer to end too, and close."""
         with contextlib.suppress(OSError), self._closing():
             if not self._write_was_cut:
-                await timeout(SECONDS_TO_CLOSE, into_future(self._linger()))
+                await timeout(SECONDS_TO_LINGER, into_future(self._end_with_peer()))
 
     def __enter__(self) -> Self:
         return self
@@ -189,6 +190,16 @@ class TlsStream:
 
     def __repr__(self) -> str:
         return f"<TlsStream over {self._stream!r}>"
+
+    def _awaiting_tickets(self) -> contextlib.AbstractContextManager[None]:
+        """A TLS 1.3 server sends session tickets unasked, which must not meet a closed socket."""
+        is_exposed = self._has_written and not self._has_read and not self._write_was_cut
+        if not is_exposed or self.ssl_object.server_side or self.ssl_object.version() != "TLSv1.3":
+            return contextlib.nullcontext()
+        beneath = self._stream
+        while isinstance(beneath, TlsStream):
+            beneath = beneath._stream
+        return lingering(beneath)
 
     @contextlib.contextmanager
     def _closing(self) -> Iterator[None]:
@@ -272,7 +283,7 @@ class TlsStream:
                 except ssl.SSLError as error:
                     self._read_error = copy.copy(error)  # With no traceback to hold this stream.
                     raise
-                self._peer_has_ended = not data
+                self._peer_has_ended, self._has_read = not data, True
                 return data
             self._feed(await self._stream.read(BATCH), "without a TLS close notice")
         return b""
@@ -293,7 +304,7 @@ class TlsStream:
                 raise OSError(code, "this TlsStream is closed or shut down")
             if self._sending is not None:
                 await self._flush()
-            self._write_was_cut = True
+            self._write_was_cut = self._has_written = True
             for batch in batches:
                 with self._state_lock:
                     self.ssl_object.write(batch)
@@ -338,7 +349,13 @@ class TlsStream:
                     self._incoming.write(held_back)
             await self._flush()
 
-    async def _linger(self) -> None:
+    async def _end_with_peer(self) -> None:
         await self._end()
-        while await self.read(BATCH):
-            pass
+        has_dropped = False
+        async with self._read_turn:  # Held throughout, or a reader would get every other record.
+            try:
+                while await self._decrypt():
+                    has_dropped = True
+            finally:
+                if has_dropped:
+                    self._read_error = OSError(errno.EBADF, "this TlsStream is closed")
