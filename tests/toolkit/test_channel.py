@@ -314,6 +314,22 @@ def test_a_channel_closes_with_its_last_sender_and_a_closed_clone_sends_nothing(
     assert run_anywhere(main()) == ["second"]
 
 
+@pytest.mark.parametrize("start", [wl.spawn_local, asyncio.create_task])
+def test_a_fan_in_ends_though_a_producer_is_cancelled_before_it_starts(start):
+    async def produce(sender):
+        with sender:
+            await sender.send("one")
+
+    async def main():
+        sender, receiver = wl.channel()
+        with sender:
+            producers = [start(produce(sender.clone())) for _ in range(3)]
+        producers[1].cancel()
+        return await wl.timeout(60, collect(receiver))
+
+    assert wl.run(main(), clock="virtual") == ["one", "one"]
+
+
 def test_a_send_that_is_never_awaited_is_warned_of():
     sender, _receiver = wl.channel()
     with pytest.warns(RuntimeWarning, match=r"send\(\) was never awaited"):

@@ -43,6 +43,7 @@ cdef class RawTask(Completion):
     cdef int unraised  # Requests to cancel it that no CancelledError has answered.
     cdef unsigned char wait  # A Wait.
     cdef unsigned char cancel_state  # A Cancel.
+    cdef unsigned char has_waited
     cdef unsigned char is_owned  # By its runtime. A subtask is owned by its parent.
 
     cdef wl_cell* bind(self, const wl_entry_kind* kind, uint64_t state) except NULL

@@ -12,7 +12,14 @@ from libc.stdint cimport uint64_t
 
 from wakeloop.core.future cimport Awaiter, Future, resume_coroutine
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget
-from wakeloop.ffi.capi cimport PYGEN_ERROR, PYGEN_RETURN, PySendResult, steal, take_error
+from wakeloop.ffi.capi cimport (
+    PYGEN_ERROR,
+    PYGEN_RETURN,
+    PyCoro_CheckExact,
+    PySendResult,
+    steal,
+    take_error,
+)
 from wakeloop.ffi.csrc cimport (
     wl_cell,
     wl_cell_discard,
@@ -120,6 +127,7 @@ cdef class RawTask(Completion):
             if status == PYGEN_RETURN:
                 self.finish(yielded)
                 return FINISHED
+            self.has_waited = True
             if yielded is None:  # asyncio.sleep(0)
                 return YIELDED
             if type(yielded) is not Awaiter or joins_itself(self, <Awaiter>yielded):
@@ -141,6 +149,9 @@ cdef class RawTask(Completion):
     cdef int fail(self, error) except -1:
         try:
             if isinstance(error, CancelledError):
+                # It could not close its arguments, so the traceback must not keep them open.
+                if not self.has_waited and PyCoro_CheckExact(self.coroutine):
+                    clear_first_frame(error)
                 return self.complete(CANCELLED, cancellation(error, None))
             self.complete(RAISED, raised(error))
         finally:
@@ -300,6 +311,13 @@ cdef inline int end_wait(RawTask task, Budget* budget) except -1:
 cdef void set_awaited(RawTask task, Wait wait, awaited) noexcept:
     with cython.critical_section(task):
         task.wait, task.awaited = wait, awaited
+
+
+cdef int clear_first_frame(error) except -1:
+    traceback = BaseException.__traceback__.__get__(error)
+    if traceback is not None and traceback.tb_next is None:
+        traceback.tb_frame.clear()
+    return 0
 
 
 cdef inline bint joins_itself(RawTask task, Awaiter awaiter) except -1:
