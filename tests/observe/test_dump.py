@@ -208,3 +208,11 @@ def test_the_children_of_many_timeouts_are_one_entry():
     (children,) = (line for line in report.splitlines() if " inside " in line)
     assert children.startswith("50 tasks (")
     assert children.endswith("inside p0, p1, p2, ...")
+
+
+def test_a_futures_own_attributes_do_not_change_its_name():
+    class Download(Gate):
+        completion = future = None
+
+    report = dump_beside(lambda: wl.spawn(Download(), "fetch"))
+    assert entry(report, "fetch")[0].startswith("fetch: waiting on Download")

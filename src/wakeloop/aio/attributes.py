@@ -1,6 +1,5 @@
 """The cold attributes of futures and tasks: what asyncio and its libraries read, and the reprs."""
 
-import asyncio
 import contextvars
 import reprlib
 from types import CoroutineType, FrameType, GenericAlias
@@ -95,13 +94,6 @@ class TaskAttributes(FutureAttributes):
     @reprlib.recursive_repr()
     def __repr__(self: Any) -> str:
         return task_repr(still(self)) if self._is_bound else "<Task uninitialized>"
-
-
-def awaited_by(task: asyncio.Task[Any]) -> object:
-    """What the task waits on: an asyncio future or task, a `Future`, or None."""
-    waiter = getattr(task, "_fut_waiter", None)
-    future = getattr(waiter, "future", waiter)
-    return getattr(future, "completion", future)
 
 
 class Snapshot:

@@ -1,8 +1,10 @@
-"""Starting a task, and finding the one that is running."""
+"""Starting a task, and finding the one that is running and what one waits on."""
 
 from wakeloop.aio.task cimport Task
 from wakeloop.core.coroutine cimport as_coroutine
+from wakeloop.core.future cimport Awaiter
 from wakeloop.core.thread_state cimport fork_count, this_thread
+from wakeloop.runtime.completion cimport JoinFuture
 from wakeloop.runtime.runtime cimport Runtime, require_runtime
 
 from asyncio import current_task as current_task_of
@@ -50,3 +52,11 @@ def current_task():
         return current_task_of(loop)
     cdef void* task = this_thread().task
     return <object>task if task else None
+
+
+def awaited_by(task):
+    """What a task waits on: an asyncio future or task, a `Future`, or None."""
+    awaited = getattr(task, "_fut_waiter", None)
+    if type(awaited) is Awaiter:
+        awaited = (<Awaiter>awaited).future
+    return (<JoinFuture>awaited).completion if type(awaited) is JoinFuture else awaited

@@ -5,7 +5,7 @@ import threading
 from typing import Any
 
 from wakeloop.aio.asyncgens import closes_a_generator, comes_of_a_cleanup
-from wakeloop.aio.attributes import awaited_by
+from wakeloop.aio.spawn import awaited_by
 from wakeloop.core.basics import yield_now
 from wakeloop.event_loop import EventLoop
 from wakeloop.executor.worker_threads import Workers

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from types import CodeType
 from typing import Any, NamedTuple
 
-from wakeloop.aio.attributes import awaited_by
 from wakeloop.aio.private import task_behind
+from wakeloop.aio.spawn import awaited_by
 from wakeloop.core.future import Future
 from wakeloop.event_loop import EventLoop
 from wakeloop.observe.probe import (
