@@ -161,7 +161,7 @@ def test_a_server_answers_from_wakeloop(label, tmp_path):
 
 @pytest.mark.parametrize("label", [label for label in SERVERS if "gunicorn" in label])
 def test_a_gunicorn_worker_prints_the_dump_on_the_documented_signal(label, tmp_path):
-    name = re.search(r"WAKELOOP_DUMP_SIGNAL=(\w+)", SECTION)[1]
+    name = re.search(r"Under gunicorn choose `(\w+)`", (ROOT / "docs/production.md").read_text())[1]
     with serving(prepare(label, tmp_path), tmp_path, WAKELOOP_DUMP_SIGNAL=name) as (server, _, pid):
         assert pid != server.pid
         os.kill(pid, signal.Signals[f"SIG{name}"])
