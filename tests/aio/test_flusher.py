@@ -91,6 +91,20 @@ async def test_a_loop_with_nothing_else_to_do_sends_at_once(our_loop):
             assert not unsent(transport)
 
 
+async def test_a_quiet_loop_corks_a_stream_of_writes_and_not_the_next_turns_reply(our_loop):
+    def is_corked():
+        transport.write(b"x")
+        return unsent(transport) > 0
+
+    async with connection() as (transport, far):
+        await asyncio.sleep(0.001)
+        assert not any(is_corked() for _ in range(16))
+        count = 16 + next(number for number in range(1, 1000) if is_corked())
+        assert receive_exactly(far, count) == b"x" * count
+        await asyncio.sleep(0.001)
+        assert not is_corked()
+
+
 async def test_a_connection_with_unread_input_sends_at_once(our_loop):
     async with connection() as (transport, far):
         far.send(b"heartbeat")

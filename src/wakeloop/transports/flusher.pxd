@@ -15,8 +15,11 @@ cdef class Cork:
     cdef void* runtime
     cdef object own_end  # These two are None unless the peer is on this machine.
     cdef object other_end
+    cdef unsigned turn  # The loop's, at the last write.
+    cdef size_t writes_in_turn
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1
+    cdef bint has_other_work(self) except -1
     cdef void push_soon(self, int fd) noexcept
     cdef void push_now(self) noexcept
 

@@ -25,6 +25,7 @@ cdef extern from "flusher.h" nogil:
 
 cdef enum:
     LARGEST_CORKED_WRITE = 32 * 1024  # A larger one fills packets by itself.
+    LONGEST_REPLY = 16  # More writes than this in one turn are a stream, with more to come.
 
 
 @cython.final
@@ -61,9 +62,19 @@ cdef class Cork:
         # A peer in this process needs no waking, and expects the bytes in its very next turn.
         if self.other_end is not None and self.other_end in local_ends:
             return 0
-        if not ((<CurrentThread>self.runtime).ready_queue.has_entries() or wl_flusher_has_work()):
-            return 0
-        return wl_cork_flag(&self.listing, fd)
+        return wl_cork_flag(&self.listing, fd) if self.has_other_work() else 0
+
+    cdef bint has_other_work(self) except -1:
+        """Count a write, and say whether the loop has anything to do while that is transmitted."""
+        cdef CurrentThread runtime = <CurrentThread>self.runtime
+        if self.turn != runtime.turns:
+            self.turn, self.writes_in_turn = runtime.turns, 0
+        self.writes_in_turn += 1
+        return (
+            runtime.ready_queue.has_entries()
+            or wl_flusher_has_work()
+            or self.writes_in_turn > LONGEST_REPLY
+        )
 
     cdef void push_soon(self, int fd) noexcept:
         wl_cork_list(&self.listing, fd)
