@@ -19,6 +19,7 @@ from corking import (
     never_corks,
     receive_exactly,
     unsent,
+    write_beside_other_work,
 )
 from sockets import HOST, Recorder, connect, tcp_pair, turns
 from support import ROOT
@@ -103,6 +104,16 @@ async def test_a_quiet_loop_corks_a_stream_of_writes_and_not_the_next_turns_repl
         assert receive_exactly(far, count) == b"x" * count
         await asyncio.sleep(0.001)
         assert not is_corked()
+
+
+async def test_the_first_write_of_a_turn_is_corked_after_a_step_that_did_some_work(our_loop):
+    async with connection() as (transport, _):
+        for _ in range(100):
+            await asyncio.sleep(0.001)
+            sum(range(10_000))
+            if write_beside_other_work(transport):
+                return
+        pytest.fail("no write was corked")
 
 
 async def test_a_connection_with_unread_input_sends_at_once(our_loop):

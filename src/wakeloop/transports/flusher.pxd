@@ -17,10 +17,11 @@ cdef class Cork:
     cdef object other_end
     cdef unsigned turn  # The loop's, at the last write.
     cdef size_t writes_in_turn
+    cdef bint is_beside_work  # The loop had other work at the last write.
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1
-    cdef bint has_other_work(self) except -1
-    cdef void push_soon(self, int fd) noexcept
+    cdef bint would_pay(self) except -1
+    cdef void after_write(self, int fd, bint is_corked) noexcept
     cdef void push_now(self) noexcept
 
 

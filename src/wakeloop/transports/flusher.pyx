@@ -1,13 +1,14 @@
 # distutils: sources = csrc/flusher.c
 """When a TCP write is corked: sent with `MSG_MORE`, for flusher.c to push a moment later.
 
-The kernel has the bytes either way. Corking pays only if the loop has something else to do while
-they are transmitted, so a loop that runs out of I/O pushes them itself.
+The kernel has the bytes either way. Corking costs three more system calls. It pays only if the loop
+has Python to run while they are transmitted, so a loop that runs out of I/O pushes them itself.
 """
 
 cimport cython
 
 from wakeloop.core.thread_state cimport this_thread
+from wakeloop.ffi.csrc cimport wl_monotonic
 from wakeloop.runtime.current_thread cimport CurrentThread, IdleWork
 from wakeloop.transports.raw_socket cimport Address, port_of, same_host
 
@@ -27,10 +28,15 @@ cdef enum:
     LARGEST_CORKED_WRITE = 32 * 1024  # A larger one fills packets by itself.
     LONGEST_REPLY = 16  # More writes than this in one turn are a stream, with more to come.
 
+# With less work than this between one write and the next, the loop would outrun the flusher.
+cdef double LEAST_SECONDS_BETWEEN_WRITES = 4e-6
+
 
 @cython.final
 @cython.internal
 cdef class PushCorked(IdleWork):
+    cdef double last_write  # When this loop last made one beside other work.
+
     cdef bint is_waiting(self) noexcept:
         return wl_flusher_has_work()
 
@@ -39,7 +45,6 @@ cdef class PushCorked(IdleWork):
             wl_flusher_push_all()
 
 
-cdef PushCorked PUSH_CORKED = PushCorked()
 cdef bint is_enabled = sys.platform == "linux" and os.environ.get("WAKELOOP_FLUSHER") != "0"
 # The two ports of each connection in this process whose peer is on this machine.
 cdef set local_ends = set()
@@ -56,28 +61,33 @@ cdef class Cork:
             local_ends.discard(self.own_end)
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1:
-        """`MSG_MORE` if this write is to be corked, and else 0. `push_soon` must follow it."""
+        """`MSG_MORE` if this write is to be corked, and else 0. `after_write` must follow it."""
         if size > LARGEST_CORKED_WRITE or this_thread().runtime != self.runtime:
             return 0
         # A peer in this process needs no waking, and expects the bytes in its very next turn.
         if self.other_end is not None and self.other_end in local_ends:
             return 0
-        return wl_cork_flag(&self.listing, fd) if self.has_other_work() else 0
+        return wl_cork_flag(&self.listing, fd) if self.would_pay() else 0
 
-    cdef bint has_other_work(self) except -1:
-        """Count a write, and say whether the loop has anything to do while that is transmitted."""
+    cdef bint would_pay(self) except -1:
         cdef CurrentThread runtime = <CurrentThread>self.runtime
         if self.turn != runtime.turns:
             self.turn, self.writes_in_turn = runtime.turns, 0
         self.writes_in_turn += 1
-        return (
-            runtime.ready_queue.has_entries()
-            or wl_flusher_has_work()
-            or self.writes_in_turn > LONGEST_REPLY
-        )
+        self.is_beside_work = runtime.ready_queue.has_entries() or wl_flusher_has_work()
+        if not self.is_beside_work:
+            return self.writes_in_turn > LONGEST_REPLY
+        if self.writes_in_turn > 1:  # The parts of a reply can share a packet.
+            return True
+        cdef double since = max((<PushCorked>runtime.idle_work).last_write, runtime.meter.now)
+        return wl_monotonic() - since >= LEAST_SECONDS_BETWEEN_WRITES
 
-    cdef void push_soon(self, int fd) noexcept:
-        wl_cork_list(&self.listing, fd)
+    cdef void after_write(self, int fd, bint is_corked) noexcept:
+        if is_corked:
+            wl_cork_list(&self.listing, fd)
+        if self.is_beside_work:
+            self.is_beside_work = False
+            (<PushCorked>(<CurrentThread>self.runtime).idle_work).last_write = wl_monotonic()
 
     cdef void push_now(self) noexcept:
         """Push, and keep the flusher off the socket until its next corked write."""
@@ -90,7 +100,8 @@ cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* p
         return None
     cdef Cork cork = Cork.__new__(Cork)
     cork.runtime = <void*>runtime
-    runtime.idle_work = PUSH_CORKED
+    if type(runtime.idle_work) is not PushCorked:
+        runtime.idle_work = PushCorked()
     if same_host(local, peer):
         cork.own_end = port_of(local) << 16 | port_of(peer)
         cork.other_end = port_of(peer) << 16 | port_of(local)

@@ -13,6 +13,7 @@ cdef class StreamTransport(ReadTransport):
 
     cdef int start(self, CurrentThread runtime, protocol, server, context) except -1
     cdef int send_flags(self, Py_ssize_t size) except -1
+    cdef object after_send(self, Py_ssize_t sent, int flags)
     cdef int check_writable(self, str method) except -1
     cdef int drop_write(self) except -1
     cdef int queue(self, object pieces, Py_ssize_t sent, object error) except -1

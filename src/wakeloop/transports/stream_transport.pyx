@@ -92,10 +92,9 @@ cdef class StreamTransport(ReadTransport):
         if self.write_buffer is None:
             flags = self.send_flags(size)
             sent = send_piece(self.descriptor(), data, flags)
-        if flags and sent > 0:
-            self.cork.push_soon(self.descriptor())
+        error = self.after_send(sent, flags)
         if sent != size:
-            self.queue((data,), sent, None if sent >= 0 else last_os_error())
+            self.queue((data,), sent, error)
 
     @cython.critical_section
     def writelines(self, list_of_data):
@@ -117,15 +116,21 @@ cdef class StreamTransport(ReadTransport):
         if self.write_buffer is None:
             flags = self.send_flags(size)
             sent = send_pieces(self.descriptor(), pieces, 0, flags)
-        if flags and sent > 0:
-            self.cork.push_soon(self.descriptor())
+        error = self.after_send(sent, flags)
         if sent != size:
-            self.queue(pieces, sent, None if sent >= 0 else last_os_error())
+            self.queue(pieces, sent, error)
 
     cdef int send_flags(self, Py_ssize_t size) except -1:
         if self.cork is None or self.closing or self.socket_is_shared():
             return 0
         return self.cork.flag(self.descriptor(), size)
+
+    cdef object after_send(self, Py_ssize_t sent, int flags):
+        """Returns the error of the send that was just made, or None."""
+        if sent < 0:
+            return last_os_error()
+        if self.cork is not None:
+            self.cork.after_write(self.descriptor(), flags and sent)
 
     cdef int check_writable(self, str method) except -1:
         if self._eof:
