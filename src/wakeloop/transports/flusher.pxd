@@ -13,8 +13,10 @@ cdef extern from "flusher.h":
 cdef class Cork:
     cdef wl_cork listing
     cdef void* runtime
-    cdef object own_end  # These two are None unless the peer is on this machine.
-    cdef object other_end
+    # These three are None unless the peer is on this machine.
+    cdef object port
+    cdef object both_ports
+    cdef set ports_here  # One for each end of the connection that is in this process.
     cdef unsigned turn  # The loop's, at the last write.
     cdef size_t writes_in_turn
     cdef bint is_beside_work  # The loop had other work at the last write.

@@ -46,8 +46,7 @@ cdef class PushCorked(IdleWork):
 
 
 cdef bint is_enabled = sys.platform == "linux" and os.environ.get("WAKELOOP_FLUSHER") != "0"
-# The two ports of each connection in this process whose peer is on this machine.
-cdef set local_ends = set()
+cdef dict local_connections = {}  # From a cork's `both_ports` to its `ports_here`.
 
 
 @cython.final
@@ -57,15 +56,17 @@ cdef class Cork:
 
     def __dealloc__(self):
         self.push_now()
-        if local_ends is not None:
-            local_ends.discard(self.own_end)
+        if self.ports_here is not None:
+            self.ports_here.discard(self.port)
+            if not self.ports_here and local_connections is not None:
+                local_connections.pop(self.both_ports, None)
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1:
         """`MSG_MORE` if this write is to be corked, and else 0. `after_write` must follow it."""
         if size > LARGEST_CORKED_WRITE or this_thread().runtime != self.runtime:
             return 0
         # A peer in this process needs no waking, and expects the bytes in its very next turn.
-        if self.other_end is not None and self.other_end in local_ends:
+        if self.ports_here is not None and len(self.ports_here) > 1:
             return 0
         return wl_cork_flag(&self.listing, fd) if self.would_pay() else 0
 
@@ -102,8 +103,9 @@ cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* p
     cork.runtime = <void*>runtime
     if type(runtime.idle_work) is not PushCorked:
         runtime.idle_work = PushCorked()
+    cdef unsigned near = port_of(local), far = port_of(peer)
     if same_host(local, peer):
-        cork.own_end = port_of(local) << 16 | port_of(peer)
-        cork.other_end = port_of(peer) << 16 | port_of(local)
-        local_ends.add(cork.own_end)
+        cork.port, cork.both_ports = near, min(near, far) << 16 | max(near, far)
+        cork.ports_here = local_connections.setdefault(cork.both_ports, set())
+        cork.ports_here.add(cork.port)
     return cork
