@@ -15,11 +15,16 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 from runtimes import HOST, loop_factory, tls_contexts, watching
 
 BODY = bytes(1024)
 NANOSECONDS = {"us": 1e3, "ms": 1e6, "s": 1e9}
+READ_TO_END = """
+import socket, sys
+print(len(socket.create_connection(sys.argv[1:]).makefile("rb").read()))
+"""
 latencies = []
 
 # A workload gives an async function, which does a round of work and returns how many operations.
@@ -82,6 +87,23 @@ async def uvicorn_server(clients, make_app=lambda: plain_app, scheme="http"):
     server, (listener, address) = uvicorn.Server(config), listen()
     _serving = asyncio.create_task(server.serve([listener]))
     yield partial(wrk, f"{scheme}://{address}/", clients)
+
+
+@workload
+async def protocol_server(clients):
+    """It parses nothing, as in the usual echo benchmarks."""
+    response = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(BODY), BODY)
+
+    class Responder(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, data):
+            self.transport.write(response)
+
+    listener, address = listen()
+    _server = await asyncio.get_running_loop().create_server(Responder, sock=listener)
+    yield partial(wrk, f"http://{address}/", clients)
 
 
 async def start_aiohttp(tls):
@@ -175,6 +197,31 @@ async def download(mebibytes, is_secure):
 
 
 @workload
+async def streamed_lines():
+    async def serve(reader, writer):
+        for _ in range(500):
+            for _ in range(100):
+                writer.write(bytes(80))
+            await writer.drain()
+        writer.close()
+
+    async def fetch():
+        command = [sys.executable, "-S", "-c", READ_TO_END, *map(str, listener.getsockname())]
+        assert int(await asyncio.to_thread(subprocess.check_output, command)) == 50_000 * 80
+        return 50_000
+
+    listener, _ = listen()
+    _server = await asyncio.start_server(serve, sock=listener)
+    yield fetch
+
+
+@workload
+async def name_lookups():
+    look_up = asyncio.get_running_loop().getaddrinfo
+    yield partial(by_clients, 10, 500, lambda _: look_up("localhost", 80))
+
+
+@workload
 async def eager_tasks():
     async def request(_):
         async with asyncio.TaskGroup() as group:
@@ -195,17 +242,21 @@ async def thread_calls():
 
 
 WORKLOADS = {
+    "uvicorn, 1 client": partial(uvicorn_server, 1),
     "uvicorn, 4 clients": partial(uvicorn_server, 4),
     "uvicorn, 50 clients": partial(uvicorn_server, 50),
     "uvicorn over TLS, 50 clients": partial(uvicorn_server, 50, scheme="https"),
     "FastAPI, 50 clients": partial(uvicorn_server, 50, fastapi_app),
     "aiohttp server, 50 clients": aiohttp_server,
+    "bare Protocol server, 50 clients": partial(protocol_server, 50),
     "aiohttp client and server over TLS": aiohttp_client,
     "websockets echo": websocket_echo,
     "redis-py GET": redis_client,
     "asyncpg query": postgres_client,
     "download, each MiB": partial(download, 512, False),
     "download over TLS, each MiB": partial(download, 128, True),
+    "stream of 80-byte writes": streamed_lines,
+    "getaddrinfo of localhost": name_lookups,
     "group of 10 eager tasks": eager_tasks,
     "asyncio.to_thread": thread_calls,
 }
@@ -214,6 +265,7 @@ WORKLOADS = {
 async def measure(name):
     async with WORKLOADS[name]() as work:
         await work()
+        Path("/proc/thread-self/comm").write_text("measured")  # So that perf can tell this round.
         wall, cpu = time.perf_counter_ns(), time.process_time_ns()
         operations = await work()
         wall, cpu = time.perf_counter_ns() - wall, time.process_time_ns() - cpu

@@ -20,8 +20,8 @@ from runtimes import NATIVE, installed
 
 DOCS = Path(__file__).parent.parent / "docs"
 # Every other table holds times.
-SIZES = {"memory"}
-BY_MEDIAN = {"apps", "apps cpu", "latency", "watching"}
+FORMATS = {"memory": ",.0f", "shares": ".0%"}
+BY_MEDIAN = {"apps", "apps cpu", "latency", "shares", "watching"}
 PEERS = ["asyncio", "trio", "uvloop", "rloop", "zuvloop", "tonio"]
 
 
@@ -47,8 +47,8 @@ def lead(table, row, runtime, rivals):
 
 
 def show(table, figure):
-    if table in SIZES:
-        return f"{figure:,.0f}"
+    if table in FORMATS:
+        return format(figure, FORMATS[table])
     for unit, size in (("ms", 1e6), ("µs", 1e3), ("ns", 1)):
         if figure >= size or unit == "ns":
             return f"{figure / size:.{max(0, 3 - len(str(int(figure / size))))}f} {unit}"

@@ -9,10 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
+from functools import partial
 
 import apps
 import pytest
 from runtimes import HOST, LOOPS, WATCHED
+
+import wakeloop
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("cores_kept_awake")]
 
@@ -91,6 +95,32 @@ def test_app(benchmark, record, row):
     for loop, figures in race_in_turn(benchmark, row, LOOPS, ROUNDS).items():
         for table, column in zip(("apps", "apps cpu", "latency"), figures, strict=False):
             record(table, row, loop, column)
+
+
+@pytest.mark.parametrize("row", apps.WORKLOADS)
+def test_where_the_time_goes(benchmark, record, row, tmp_path):
+    perf, shares = find("perf"), defaultdict(list)
+
+    def profile():
+        command = [sys.executable, apps.__file__, "wakeloop", row, str(port)]
+        run = partial(subprocess.check_output, cwd=tmp_path, text=True)
+        run([perf, "record", "--quiet", "--freq=10000", "--output=samples", *command])
+        samples = run([perf, "script", "--input=samples", "--comms=measured", "--fields=ip,dso"])
+        counts = Counter(map(owner_of, samples.splitlines()))
+        assert counts["our compiled code"]
+        for owner in ("our compiled code", "the kernel", "Python and libraries"):
+            shares[owner].append(counts[owner] / counts.total())
+
+    with database_for(row) as port:
+        benchmark.pedantic(profile, rounds=3)
+    for owner, figures in shares.items():
+        record("shares", row, owner, figures)
+
+
+def owner_of(sample):
+    if os.path.dirname(wakeloop.__file__) in sample:
+        return "our compiled code"
+    return "the kernel" if "[kernel." in sample else "Python and libraries"
 
 
 def test_watching_an_app(benchmark, record):
