@@ -92,18 +92,13 @@ async def test_a_loop_with_nothing_else_to_do_sends_at_once(our_loop):
             assert not unsent(transport)
 
 
-async def test_a_quiet_loop_corks_a_stream_of_writes_and_not_the_next_turns_reply(our_loop):
-    def is_corked():
-        transport.write(b"x")
-        return unsent(transport) > 0
-
+async def test_a_quiet_loop_sends_even_a_long_run_of_writes_at_once(our_loop):
     async with connection() as (transport, far):
         await asyncio.sleep(0.001)
-        assert not any(is_corked() for _ in range(16))
-        count = 16 + next(number for number in range(1, 1000) if is_corked())
-        assert receive_exactly(far, count) == b"x" * count
-        await asyncio.sleep(0.001)
-        assert not is_corked()
+        for _ in range(100):
+            transport.write(b"x")
+            assert not unsent(transport)
+            assert far.recv(1) == b"x"
 
 
 async def test_the_first_write_of_a_turn_is_corked_after_a_step_that_did_some_work(our_loop):

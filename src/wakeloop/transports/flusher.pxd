@@ -18,7 +18,6 @@ cdef class Cork:
     cdef object both_ports
     cdef set ports_here  # One for each end of the connection that is in this process.
     cdef unsigned turn  # The loop's, at the last write.
-    cdef size_t writes_in_turn
     cdef bint is_beside_work  # The loop had other work at the last write.
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1

@@ -26,7 +26,6 @@ cdef extern from "flusher.h" nogil:
 
 cdef enum:
     LARGEST_CORKED_WRITE = 32 * 1024  # A larger one fills packets by itself.
-    LONGEST_REPLY = 16  # More writes than this in one turn are a stream, with more to come.
 
 # With less work than this between one write and the next, the loop would outrun the flusher.
 cdef double LEAST_SECONDS_BETWEEN_WRITES = 4e-6
@@ -72,13 +71,12 @@ cdef class Cork:
 
     cdef bint would_pay(self) except -1:
         cdef CurrentThread runtime = <CurrentThread>self.runtime
-        if self.turn != runtime.turns:
-            self.turn, self.writes_in_turn = runtime.turns, 0
-        self.writes_in_turn += 1
+        cdef bint is_first_in_turn = self.turn != runtime.turns
+        self.turn = runtime.turns
         self.is_beside_work = runtime.ready_queue.has_entries() or wl_flusher_has_work()
         if not self.is_beside_work:
-            return self.writes_in_turn > LONGEST_REPLY
-        if self.writes_in_turn > 1:  # The parts of a reply can share a packet.
+            return False
+        if not is_first_in_turn:  # The parts of a reply can share a packet.
             return True
         cdef double since = max((<PushCorked>runtime.idle_work).last_write, runtime.meter.now)
         return wl_monotonic() - since >= LEAST_SECONDS_BETWEEN_WRITES
