@@ -49,6 +49,8 @@ from wakeloop.runtime.completion cimport (
 from wakeloop.runtime.ready_queue cimport task_vtable
 from wakeloop.runtime.runtime cimport Runtime
 
+from traceback import clear_frames
+
 from wakeloop.core.errors import CancelledError, lost_wake
 
 
@@ -316,7 +318,7 @@ cdef void set_awaited(RawTask task, Wait wait, awaited) noexcept:
 cdef int clear_first_frame(error) except -1:
     traceback = BaseException.__traceback__.__get__(error)
     if traceback is not None and traceback.tb_next is None:
-        traceback.tb_frame.clear()
+        clear_frames(traceback)  # It skips a frame that is running.
     return 0
 
 
