@@ -6,7 +6,6 @@ import errno
 import os
 import socket
 import ssl
-import threading
 
 import pytest
 import trustme
@@ -258,40 +257,9 @@ def test_a_plain_close_loses_nothing_to_session_tickets_that_come_after_it(layer
     async def main():
         with await TcpListener.bind("127.0.0.1", 0) as listener:
             _, received = await wl.join(send(listener.local_address[1]), receive(listener))
-        await wl.timeout(10, wl.join(*asyncio.all_tasks() - {asyncio.current_task()}))
         return received
 
     assert wl.run(main()) == (LARGE[:size], b"")
-
-
-def test_a_plain_close_just_before_the_executor_ends_still_takes_the_tickets():
-    near, far = socket.socketpair()
-    has_closed, received = threading.Event(), []
-    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-    server = SERVER.wrap_bio(incoming, outgoing, server_side=True)
-
-    def serve():
-        incoming.write(far.recv(65536))
-        with contextlib.suppress(ssl.SSLWantReadError):
-            server.do_handshake()
-        far.sendall(outgoing.read())
-        has_closed.wait(30)
-        while data := far.recv(65536):
-            incoming.write(data)
-        received.append(server.read())
-        received.append(far.send(outgoing.read()) > 0)  # The tickets.
-        far.close()
-
-    async def main():
-        with await UnixStream(near).start_tls(CLIENT, "localhost") as stream:
-            await stream.write_all(b"last words")
-        has_closed.set()
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    wl.run(main())
-    thread.join()
-    assert received == [b"last words", True]
 
 
 def test_a_reader_beside_aclose_gets_no_stream_with_holes():

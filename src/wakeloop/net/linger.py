@@ -6,42 +6,88 @@ has not been delivered.
 
 import contextlib
 import socket
-from asyncio import CancelledError
+import time
+import weakref
+from asyncio import AbstractEventLoop, TimerHandle
 from collections.abc import Iterator
 
-from wakeloop.aio.spawn import spawn_local
-from wakeloop.combinators.select import timeout
+from wakeloop.aio.spawn import spawn
+from wakeloop.combinators.select import select
+from wakeloop.core.asyncio_bridge import running_loop
+from wakeloop.core.basics import poll_fn
+from wakeloop.net.async_fd import AsyncFd
 from wakeloop.net.socket import Socket
 from wakeloop.runtime.runtime import executor_is_running
+from wakeloop.runtime.sleep import sleep
 
 SECONDS_TO_LINGER = 30
-SECONDS_ONCE_CANCELLED = 1  # A program's last write is often followed by its executor's end.
+SECONDS_WITH_NO_EXECUTOR = 1
 
 
 @contextlib.contextmanager
 def lingering(closing: Socket) -> Iterator[None]:
-    """Close `closing` in this block. A task then reads the connection until the peer ends it."""
-    with contextlib.ExitStack() as unless_spawned:
-        duplicate = None
-        with contextlib.suppress(OSError):  # It is closed already, or there is no descriptor left.
-            if executor_is_running():
-                duplicate = unless_spawned.enter_context(Socket(closing._socket.dup()))
+    """Close `closing` in this block. Its connection is then read until the peer ends it."""
+    duplicate = None
+    with contextlib.suppress(OSError):  # It is closed already, or there is no descriptor left.
+        duplicate = closing._socket.dup()
+    try:
         yield
+    finally:
         if duplicate is not None:
-            duplicate._socket.shutdown(socket.SHUT_WR)
-            spawn_local(linger(duplicate), "linger").call_when_done(lambda _: duplicate.close())
-            unless_spawned.pop_all()
+            Linger(duplicate).start()
 
 
-async def linger(duplicate: Socket) -> None:
-    with contextlib.suppress(OSError):
-        try:
-            await timeout(SECONDS_TO_LINGER, read_to_end(duplicate))
-        except CancelledError:
-            await timeout(SECONDS_ONCE_CANCELLED, read_to_end(duplicate))
-            raise
+class Linger:
+    """Only the executor that reads it holds it, and dropping it closes the socket.
+
+    A program's last write is often followed by its executor's end. So if it is dropped early, it
+    blocks for what is left of its first second.
+    """
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.sock = sock
+        weakref.finalize(self, close_at_end, sock, time.monotonic() + SECONDS_WITH_NO_EXECUTOR)
+
+    def start(self) -> None:
+        with contextlib.suppress(OSError):  # The connection is over already.
+            self.sock.shutdown(socket.SHUT_WR)
+            if (loop := running_loop()) is not None:
+                self.read_on_loop(loop)
+            elif executor_is_running():
+                spawn(self.read_on_worker(), "linger")
+
+    def read_on_loop(self, loop: AbstractEventLoop) -> None:
+        """With no task, since one that starts as the loop ends would be destroyed while pending."""
+        timer = loop.call_later(SECONDS_TO_LINGER, loop.remove_reader, self.sock)
+        loop.add_reader(self.sock, self.on_readable, loop, timer)
+
+    def on_readable(self, loop: AbstractEventLoop, timer: TimerHandle) -> None:
+        if has_ended(self.sock):
+            timer.cancel()
+            loop.remove_reader(self.sock)
+
+    async def read_on_worker(self) -> None:
+        await select(self.read_to_end(), sleep(SECONDS_TO_LINGER))
+
+    async def read_to_end(self) -> None:
+        with AsyncFd(self.sock) as watched:
+            while not has_ended(self.sock):
+                await poll_fn(watched.poll_readable)
 
 
-async def read_to_end(duplicate: Socket) -> None:
-    while await duplicate._when_readable("linger", lambda sock: sock.recv(65536)):
-        pass
+def has_ended(sock: socket.socket) -> bool:
+    """Drop some input, and say whether the connection is over."""
+    try:
+        return not sock.recv(65536)
+    except BlockingIOError:
+        return False
+    except OSError:
+        return True
+
+
+def close_at_end(sock: socket.socket, deadline: float) -> None:
+    with sock:
+        while (seconds := deadline - time.monotonic()) > 0:
+            sock.settimeout(seconds)
+            if has_ended(sock):
+                break

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import errno
+import os
 import socket
 import ssl
 import threading
@@ -106,6 +107,7 @@ class TlsStream:
         self._sending: Future[None] | None = None
         self._peer_has_ended = self._has_ended = self._write_was_cut = False
         self._has_read = self._has_written = False
+        self._pid = os.getpid()
         self._read_error: OSError | None = None
 
     def read(self, size: int) -> Awaitable[bytes]:
@@ -140,7 +142,7 @@ class TlsStream:
 
     def close(self) -> None:
         """Send the close notice if that needs no wait, and close. See also `aclose`."""
-        with contextlib.suppress(OSError, RuntimeError), self._awaiting_tickets(), self._closing():
+        with self._awaiting_tickets(), contextlib.suppress(OSError, RuntimeError), self._closing():
             # Make room for the notice. Linux doubles the size that it is given.
             size = self.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
             self.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
@@ -152,8 +154,12 @@ class TlsStream:
     async def aclose(self) -> None:
         """Send the close notice, wait for the peer to end too, and close."""
         with contextlib.suppress(OSError), self._closing():
-            if not self._write_was_cut:
-                await timeout(SECONDS_TO_LINGER, into_future(self._end_with_peer()))
+            try:
+                if not self._write_was_cut:
+                    await timeout(SECONDS_TO_LINGER, into_future(self._end_with_peer()))
+            except CancelledError:
+                self.close()
+                raise
 
     def __enter__(self) -> Self:
         return self
@@ -195,6 +201,8 @@ class TlsStream:
         """A TLS 1.3 server sends session tickets unasked, which must not meet a closed socket."""
         is_exposed = self._has_written and not self._has_read and not self._write_was_cut
         if not is_exposed or self.ssl_object.server_side or self.ssl_object.version() != "TLSv1.3":
+            return contextlib.nullcontext()
+        if self._pid != os.getpid():  # The connection is still the parent's.
             return contextlib.nullcontext()
         beneath = self._stream
         while isinstance(beneath, TlsStream):
