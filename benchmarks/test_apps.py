@@ -71,15 +71,18 @@ def database_for(row):
                 server.terminate()
 
 
+def command_for(runtime, row, port):
+    return [sys.executable, apps.__file__, runtime, row, str(port)]
+
+
 def race_in_turn(benchmark, row, runtimes, rounds):
     """For each runtime that never failed, its wall times, its CPU times and any latencies."""
     results = {runtime: [] for runtime in runtimes}
 
     def run_each():
         for runtime in list(results):
-            command = [sys.executable, apps.__file__, runtime, row, str(port)]
             try:
-                output = subprocess.check_output(command, timeout=30)
+                output = subprocess.check_output(command_for(runtime, row, port), timeout=30)
                 results[runtime].append([float(figure) for figure in output.split()])
             except subprocess.SubprocessError:
                 assert not runtime.startswith("wakeloop")
@@ -102,7 +105,7 @@ def test_where_the_time_goes(benchmark, record, row, tmp_path):
     perf, shares = find("perf"), defaultdict(list)
 
     def profile():
-        command = [sys.executable, apps.__file__, "wakeloop", row, str(port)]
+        command = command_for("wakeloop", row, port)
         run = partial(subprocess.check_output, cwd=tmp_path, text=True)
         run([perf, "record", "--quiet", "--freq=10000", "--output=samples", *command])
         samples = run([perf, "script", "--input=samples", "--comms=measured", "--fields=ip,dso"])

@@ -8,18 +8,13 @@ import socket
 import ssl
 
 import pytest
-import trustme
+from certificates import CLIENT, SERVER
 from support import settle
 
 import wakeloop as wl
 from wakeloop.net import TcpListener, TcpStream, UnixStream
 
 LARGE = bytes(range(256)) * 12_000
-AUTHORITY = trustme.CA()
-SERVER = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-CLIENT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-AUTHORITY.issue_cert("localhost").configure_cert(SERVER)
-AUTHORITY.configure_trust(CLIENT)
 
 
 @contextlib.asynccontextmanager

@@ -9,16 +9,10 @@ import ssl
 import threading
 
 import pytest
-import trustme
+from certificates import CLIENT, SERVER
 
 import wakeloop as wl
 from wakeloop.net import UnixStream, linger
-
-AUTHORITY = trustme.CA()
-SERVER = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-CLIENT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-AUTHORITY.issue_cert("localhost").configure_cert(SERVER)
-AUTHORITY.configure_trust(CLIENT)
 
 
 def serve(far, may_answer, received):

@@ -54,9 +54,13 @@ def current_task():
     return <object>task if task else None
 
 
+cdef object future_awaited_by(task):
+    """For a wait on a worker's task, this is the `JoinFuture` and not that task."""
+    waiter = getattr(task, "_fut_waiter", None)
+    return (<Awaiter>waiter).future if type(waiter) is Awaiter else waiter
+
+
 def awaited_by(task):
     """What a task waits on: an asyncio future or task, a `Future`, or None."""
-    awaited = getattr(task, "_fut_waiter", None)
-    if type(awaited) is Awaiter:
-        awaited = (<Awaiter>awaited).future
+    awaited = future_awaited_by(task)
     return (<JoinFuture>awaited).completion if type(awaited) is JoinFuture else awaited

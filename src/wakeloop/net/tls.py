@@ -199,10 +199,15 @@ class TlsStream:
 
     def _awaiting_tickets(self) -> contextlib.AbstractContextManager[None]:
         """A TLS 1.3 server sends session tickets unasked, which must not meet a closed socket."""
-        is_exposed = self._has_written and not self._has_read and not self._write_was_cut
-        if not is_exposed or self.ssl_object.server_side or self.ssl_object.version() != "TLSv1.3":
-            return contextlib.nullcontext()
-        if self._pid != os.getpid():  # The connection is still the parent's.
+        is_exposed = (
+            self._has_written
+            and not self._has_read
+            and not self._write_was_cut
+            and not self.ssl_object.server_side
+            and self.ssl_object.version() == "TLSv1.3"
+            and self._pid == os.getpid()  # In a forked child, the connection is still the parent's.
+        )
+        if not is_exposed:
             return contextlib.nullcontext()
         beneath = self._stream
         while isinstance(beneath, TlsStream):

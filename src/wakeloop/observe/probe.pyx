@@ -10,6 +10,7 @@ from libc.stdint cimport uint64_t
 
 from wakeloop.aio.future cimport AsyncioFuture
 from wakeloop.aio.handle cimport TimerHandle
+from wakeloop.aio.spawn cimport future_awaited_by
 from wakeloop.aio.task cimport Task
 from wakeloop.combinators.group cimport Group
 from wakeloop.combinators.subtask cimport Subtask
@@ -101,12 +102,6 @@ cdef list calls_to(frame, size_t outer_frame):
         frames.append(frame)
         frame = frame.f_back
     return frames[::-1]
-
-
-cdef object future_awaited_by(task):
-    """For a wait on a worker's task, this is the `JoinFuture` and not that task."""
-    waiter = task._fut_waiter
-    return (<Awaiter>waiter).future if type(waiter) is Awaiter else waiter
 
 
 cdef str name_of_awaited(task):
