@@ -5,10 +5,22 @@ from wakeloop.runtime.raw_task cimport RawTask
 from wakeloop.runtime.runtime cimport Runtime
 
 
+cdef extern from *:
+    ctypedef bint Flag "_Bool"  # One byte, where a bint takes four.
+
+
+# How far the request from a closing executor has come.
+cdef enum Closing:
+    NOT_CLOSING
+    CLOSE_DUE
+    CLOSE_SENT
+
+
 @cython.final
 cdef class Task(RawTask):
     cdef int cancel_requests
-    cdef public bint _log_destroy_pending
+    cdef unsigned char closing  # A Closing.
+    cdef public Flag _log_destroy_pending
     cdef object name  # None means "Task-" and its number.
     cdef uint64_t number
     cdef object listing  # Its entry in asyncio.all_tasks().

@@ -4,7 +4,7 @@ cimport cython
 
 from wakeloop.aio.foreign cimport ForeignRuntime, report, runtime_here
 from wakeloop.aio.spawn cimport spawn_on
-from wakeloop.aio.task cimport Task
+from wakeloop.aio.task cimport NOT_CLOSING, Task
 from wakeloop.core.asyncio_bridge cimport DoneWaker
 from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport Awaiter, BuiltinFuture, Future
@@ -30,6 +30,7 @@ import asyncio
 import contextlib
 import reprlib
 
+from wakeloop.aio.spawn import current_task
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.errors import discard, needs_the_loop
@@ -124,6 +125,7 @@ cdef class TaskOutcome(BuiltinFuture):
     cdef JoinFuture joined  # For one of ours.
     cdef DoneWaker done_waker  # For one of asyncio's own.
     cdef bint is_owned
+    cdef bint predates_close
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
         task = self.task
@@ -144,13 +146,20 @@ cdef class TaskOutcome(BuiltinFuture):
     cdef bint do_begin_cancel(self, message) except -1:
         # One that has failed is left to report that.
         task, loop = self.task, self.task.get_loop()
-        if self.is_owned and not task.done() and not loop.is_closed():
+        if self.is_owned and not task.done() and not loop.is_closed() and not self.repeats_close():
             if isinstance(task, Task) or loop is running_loop():
                 task.cancel(message)
             else:
                 with contextlib.suppress(RuntimeError):  # The loop has just closed.
                     loop.call_soon_threadsafe(task.cancel, message)
         return self.is_owned
+
+    cdef bint repeats_close(self) except -1:
+        """Whether the request is that of a closing executor, which the task has had for itself."""
+        if not self.predates_close or not is_cancelled_by_close(self.task):
+            return False
+        parent = current_task()
+        return parent is not None and parent.cancelling() <= 1
 
     cdef int do_close(self) except -1:
         self.do_begin_cancel(None)
@@ -176,7 +185,12 @@ cpdef Future as_child(awaitable, bint in_parallel, bint owns_tasks):
             awaitable = spawn_on(runtime, awaitable, None, "join")
     cdef TaskOutcome outcome = TaskOutcome.__new__(TaskOutcome)
     outcome.task, outcome.is_owned = awaitable, owns_tasks
+    outcome.predates_close = not is_cancelled_by_close(awaitable)
     return outcome
+
+
+cdef inline bint is_cancelled_by_close(task) noexcept:
+    return type(task) is Task and (<Task>task).closing != NOT_CLOSING
 
 
 cdef Future subtask_for(awaitable):

@@ -5,9 +5,9 @@ import threading
 from typing import Any
 
 from wakeloop.aio.asyncgens import closes_a_generator, comes_of_a_cleanup
-from wakeloop.aio.spawn import awaited_by
 from wakeloop.core.basics import yield_now
 from wakeloop.event_loop import EventLoop
+from wakeloop.executor.cancel_all import cancel_all
 from wakeloop.executor.worker_threads import Workers
 
 # A cancelled task may start another. One that always does so must not keep `close` from returning.
@@ -55,7 +55,7 @@ class Shutdown:
                 tasks = [
                     t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)
                 ]
-            _cancel_each_once(tasks)
+            cancel_all(tasks)
             await _wait_for(tasks + closers)
 
     async def end_tasks_and_generators(self) -> None:
@@ -76,13 +76,3 @@ class Shutdown:
 async def _wait_for(tasks: list[asyncio.Task[Any]]) -> None:
     await asyncio.wait(tasks)
     await yield_now()  # A generator that they dropped gets its task from a callback.
-
-
-def _cancel_each_once(tasks: list[asyncio.Task[Any]]) -> None:
-    # A request passes down to the task that is awaited. So start from those that nobody awaits, or
-    # a long chain would be walked once for each link.
-    awaited = {id(awaited_by(task)) for task in tasks}
-    requests = [(task, task.cancelling()) for task in tasks]
-    for task, before in sorted(requests, key=lambda request: id(request[0]) in awaited):
-        if task.cancelling() == before:
-            task.cancel()

@@ -25,7 +25,8 @@ class TaskGroup:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._children: dict[Task[Any], None] = {}  # In order, so that runs are repeatable.
+        # In order, so that runs are repeatable. With each is whether it predates a close.
+        self._children: dict[Task[Any], bool] = {}
         self._errors: list[BaseException] = []
         self._emptied: Event | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # The parent's, unless on a worker.
@@ -46,8 +47,10 @@ class TaskGroup:
             if self._is_cancelled:
                 return
             self._is_cancelled = True
-            for child in list(self._children):
-                child.cancel()
+            for child, predates_close in list(self._children.items()):
+                # A second request would cut short the cleanup that the close has begun.
+                if not (predates_close and child.cancelled_by_close):
+                    child.cancel()
             if not self._in_block:
                 return
             if self._loop is None or self._loop is running_loop():
@@ -110,7 +113,7 @@ class TaskGroup:
                 child = start(awaitable, name)
                 if asyncio.isfuture(awaitable):  # The child may be cancelled before it awaits this.
                     child.add_done_callback(lambda _: awaitable.done() or awaitable.cancel())
-            self._children[child] = None
+            self._children[child] = not child.cancelled_by_close
             if self._is_cancelled:
                 child.cancel()
         child.call_when_done(self._remove)

@@ -1,0 +1,207 @@
+"""An executor that closes cancels each task once, whoever else owns it."""
+
+import asyncio
+import contextlib
+import threading
+
+import pytest
+from support import Gate, settle
+
+import wakeloop as wl
+
+
+class Child:
+    """Its cleanup waits for `may_finish`, so a second cancellation would cut it short."""
+
+    def __init__(self):
+        self.waits, self.cleans_up, self.may_finish = Gate(), Gate(), Gate()
+        self.is_cleaning_up = threading.Event()
+        self.has_cleaned_up = False
+
+    async def run(self):
+        try:
+            self.waits.open()
+            await wl.pending()
+        finally:
+            self.is_cleaning_up.set()
+            self.cleans_up.open()
+            await self.may_finish
+            self.has_cleaned_up = True
+
+
+class SlowToCancel(wl.Future):
+    """Passes a cancellation on only once the child's cleanup has begun, as a busy worker might."""
+
+    def __init__(self, inner, child):
+        self.inner, self.child = inner, child
+
+    def poll(self, cx):
+        return self.inner.poll(cx)
+
+    def begin_cancel(self, message):
+        assert self.child.is_cleaning_up.wait(30)
+        try:
+            return self.inner.begin_cancel(message)
+        finally:
+            self.child.may_finish.open()
+
+
+OWNERS = {
+    "join": wl.join,
+    "join of a task": lambda work: wl.join(wl.spawn(work)),
+    "nested joins": lambda work: wl.join(wl.join(work), wl.pending()),
+    "timeout of a task": lambda work: wl.timeout(100, wl.spawn(work)),
+    "Unordered": lambda work: anext(wl.Unordered([work])),
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_a_combinator_that_hears_late_leaves_its_childs_cleanup_alone(owner):
+    child, has_polled = Child(), Gate()
+
+    class Owner(SlowToCancel):
+        def poll(self, cx):
+            try:
+                return super().poll(cx)
+            finally:
+                has_polled.open()
+
+    async def main():
+        wl.spawn(Owner(OWNERS[owner](child.run()), child))
+        await wl.join(child.waits, has_polled)
+
+    wl.run(main(), workers=2)
+    assert child.has_cleaned_up
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_group_whose_block_ends_late_leaves_its_childs_cleanup_alone(workers):
+    child = Child()
+
+    async def parent():
+        async with wl.TaskGroup() as group:
+            try:
+                group.spawn(child.run())
+                await wl.pending()
+            finally:
+                await child.cleans_up
+                group.cancel()
+                child.may_finish.open()
+
+    async def main():
+        wl.spawn(parent())
+        await child.waits
+
+    wl.run(main(), workers=workers)
+    assert child.has_cleaned_up
+
+
+async def in_a_group(task):
+    async with wl.timeout(1), wl.TaskGroup() as group:
+        group.spawn(task)
+
+
+GRACE_PERIODS = {
+    "timeout": lambda task: wl.timeout(1, task),
+    "join": lambda task: wl.timeout(1, wl.join(task)),
+    "group": in_a_group,
+}
+
+
+async def slow_cleanup(ends):
+    try:
+        await wl.pending()
+    finally:
+        began = wl.now()
+        try:
+            await wl.sleep(100)
+        finally:
+            ends.append(wl.now() - began)
+
+
+@pytest.mark.parametrize("grace", GRACE_PERIODS)
+def test_a_cleanup_can_still_cut_anothers_short(grace):
+    ends = []
+
+    async def supervise(task):
+        try:
+            await wl.pending()
+        finally:
+            with contextlib.suppress(TimeoutError):
+                await GRACE_PERIODS[grace](task)
+
+    async def main():
+        wl.spawn(supervise(wl.spawn(slow_cleanup(ends))))
+        await settle()
+
+    wl.run(main(), clock="virtual")
+    assert ends == [pytest.approx(1)]
+
+
+def test_a_deadline_from_before_the_close_still_cuts_a_cleanup_short():
+    ends = []
+
+    async def parent():
+        async with wl.timeout(1):
+            await wl.join(slow_cleanup(ends))
+
+    async def main():
+        wl.spawn(parent())
+        await settle()
+
+    wl.run(main(), clock="virtual")
+    assert ends == [pytest.approx(1)]
+
+
+def test_a_task_whose_timeout_fires_in_the_middle_of_a_close_is_cancelled():
+    waits, may_expire = Gate(), Gate()
+    has_expired, all_are_cancelled = threading.Event(), threading.Event()
+
+    class Hook(asyncio.Future):
+        def cancel(self, msg=None):
+            may_expire.open()
+            assert has_expired.wait(30)
+            self.get_loop().call_soon(all_are_cancelled.set)
+            return super().cancel(msg)
+
+    async def cancelled_first():
+        await Hook()
+
+    async def time_out():
+        with contextlib.suppress(TimeoutError):
+            async with wl.timeout(None) as scope:
+                waits.open()
+                await may_expire
+                scope.reschedule(wl.now())
+                try:
+                    await wl.pending()
+                finally:
+                    has_expired.set()
+                    assert all_are_cancelled.wait(30)
+
+    async def main():
+        wl.spawn_local(cancelled_first())
+        task = wl.spawn(time_out())
+        await waits
+        await settle()
+        return [task]
+
+    (task,) = wl.run(main(), workers=1)
+    assert task.cancelled()
+
+
+@pytest.mark.parametrize("start", [wl.spawn_local, asyncio.Task], ids=["ours", "stock"])
+@pytest.mark.parametrize("wait_for", [lambda task: task, asyncio.gather], ids=["await", "gather"])
+def test_a_workers_task_that_the_loop_awaits_gets_one_request(start, wait_for):
+    async def parent(task):
+        await wait_for(task)
+
+    async def main():
+        tasks = [wl.spawn(wl.pending())]
+        assert not tasks[0].cancelled_by_close
+        start(parent(tasks[0]))
+        await settle()
+        return tasks
+
+    (task,) = wl.run(main(), workers=2)
+    assert (task.cancelled(), task.cancelling(), task.cancelled_by_close) == (True, 1, True)
