@@ -22,7 +22,7 @@ LAYERS = """
     : time blocking
     net: async_fd socket read_checks linger tls stream addresses listener tcp unix udp __init__
     native: api __init__
-    executor: worker_threads shutdown __init__
+    executor: worker_threads cancel_all shutdown __init__
     observe: words probe sampler stall stalls metrics dump report
     : policy __init__ otel
     trace: events ranking tracer replay timeline text trace_event page recording

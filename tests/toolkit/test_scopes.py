@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import gc
 import inspect
+import threading
+import time
 import weakref
 
 import pytest
@@ -201,6 +203,83 @@ def test_a_cancellation_from_outside_is_never_lost(in_block, child_fails, run):
         return task.cancelled(), sleeper.cleaned_up
 
     assert run(main()) == (True, True)
+
+
+def test_a_cancellation_outlasts_one_failing_group_after_another(run):
+    async def retry():
+        for child in [fail_in_cleanup(KeyError()), fail(KeyError())]:
+            with contextlib.suppress(ExceptionGroup):
+                async with wl.TaskGroup() as group:
+                    group.spawn(child)
+                    await wl.pending()
+        await settle()
+
+    async def main():
+        start = asyncio.Task if type(wl.current_task()) is asyncio.Task else wl.spawn
+        task = start(retry())
+        await settle()
+        await cancel_and_wait(task)
+        return task.cancelled()
+
+    assert run(main())
+
+
+async def expire_at_once():
+    with contextlib.suppress(TimeoutError):
+        async with wl.timeout(0) as scope:
+            while not scope.expired():  # The other worker fires the timer.
+                time.sleep(0)
+            await wl.pending()
+
+
+async def cancel_a_group():
+    async with wl.TaskGroup() as group:
+        group.cancel()
+        await wl.pending()
+
+
+@pytest.mark.parametrize("scope", [expire_at_once, cancel_a_group])
+def test_a_cancellation_that_comes_just_before_a_scope_is_not_taken_for_its_own(scope):
+    is_running, is_cancelled = threading.Event(), threading.Event()
+
+    async def work():
+        is_running.set()
+        assert is_cancelled.wait(30)
+        counts.append((task.cancelling(), task.cancels_raised()))
+        await scope()
+        await settle()
+
+    counts = []
+    with wl.Executor(workers=2) as executor:
+        task = executor.spawn(work())
+        assert is_running.wait(30)
+        task.cancel()
+        is_cancelled.set()
+        executor.run()
+    assert (task.cancelled(), task.cancels_raised(), counts) == (True, 1, [(1, 0)])
+
+
+@pytest.mark.parametrize("scope", ["timeout", "group"])
+def test_a_scope_whose_request_was_caught_does_not_take_back_anothers(scope):
+    has_caught, is_cancelled = threading.Event(), threading.Event()
+
+    async def work():
+        async with wl.timeout(0) if scope == "timeout" else wl.TaskGroup() as entered:
+            if scope == "group":
+                entered.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await wl.pending()
+            has_caught.set()
+            assert is_cancelled.wait(30)
+        await settle()
+
+    with wl.Executor(workers=1) as executor:
+        task = executor.spawn(work())
+        assert has_caught.wait(30)
+        task.cancel()
+        is_cancelled.set()
+        executor.run()
+    assert (task.cancelled(), task.cancelling()) == (True, 1)
 
 
 def test_a_group_keeps_no_finished_task(run):

@@ -287,16 +287,24 @@ cdef class Task(RawTask, TaskAttributes):
                     self.cancel_state = BEGUN  # This is all that its `begin_cancel` would do.
                     self.unraised += 1
                     return below
-        if wait != ON_FUTURE and wait != BAD_YIELD and awaited is not None:
-            if is_unfinished_task(awaited):
-                return awaited
-            if awaited.cancel(msg=message):
+            if wait == ON_FUTURE or wait == BAD_YIELD or awaited is None:
+                # Under the same lock, so that `cancels_raised` never counts this one.
+                _freed_after_the_lock = self.outcome
+                self.interrupt(message, REQUESTED)
                 return None
-        self.interrupt(message, REQUESTED)
+        if is_unfinished_task(awaited):
+            return awaited
+        if not awaited.cancel(msg=message):
+            self.interrupt(message, REQUESTED)
 
     def cancelling(self):
         """How many requests to cancel it have not been taken back."""
         return self.cancel_requests
+
+    def cancels_raised(self):
+        """As `cancelling`, less the requests that are waiting for its next `await`."""
+        with cython.critical_section(self):
+            return max(self.cancel_requests - self.unraised, 0)
 
     def uncancel(self):
         """Take back one request to cancel it, and return how many are left."""

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from types import CoroutineType
 from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from wakeloop.aio.spawn import current_task, spawn, spawn_local
 from wakeloop.aio.task import Task
@@ -12,6 +13,9 @@ from wakeloop.core.basics import yield_now
 from wakeloop.sync.locks import Event
 
 T = TypeVar("T")
+
+# The tasks for which `cancel_again` is scheduled, each with its `earlier_requests`.
+to_cancel_again: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
 
 
 class TaskGroup:
@@ -63,7 +67,8 @@ class TaskGroup:
         with self._lock:
             if parent is None or self._was_entered:
                 raise RuntimeError("a TaskGroup can be entered once, and only inside a task")
-            self._parent, self._requests, self._loop = parent, parent.cancelling(), running_loop()
+            self._parent, self._loop = parent, running_loop()
+            self._requests = settled_requests(parent)
             self._was_entered = self._is_open = self._in_block = True
             if self._is_cancelled:
                 self._cancel_block()
@@ -169,6 +174,7 @@ class TaskGroup:
             if self._loop is None:
                 cancel_again(*request)
             else:  # Before 3.13, a timeout around the group could not take back one made now.
+                to_cancel_again[self._parent] = self._requests
                 self._loop.call_soon(cancel_again, *request)
         for error in self._errors:
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
@@ -176,7 +182,14 @@ class TaskGroup:
         raise BaseExceptionGroup("unhandled errors in a TaskGroup", self._errors) from None
 
 
+def settled_requests(task: asyncio.Task[Any]) -> int:
+    """Its requests to cancel, less those yet to be raised, which a group must not swallow."""
+    raised = task.cancels_raised() if type(task) is Task else task.cancelling()
+    return min(raised, to_cancel_again.get(task, raised))
+
+
 def cancel_again(task: asyncio.Task[Any], earlier_requests: int, message: tuple[Any, ...]) -> None:
+    to_cancel_again.pop(task, None)
     if task.cancelling() > earlier_requests:
         task.uncancel()
         task.cancel(*message)

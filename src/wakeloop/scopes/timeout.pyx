@@ -2,6 +2,7 @@
 
 cimport cython
 
+from wakeloop.aio.task cimport Task
 from wakeloop.core.future cimport Future
 from wakeloop.core.waker cimport Waker, function_waker
 from wakeloop.runtime.runtime cimport require_runtime
@@ -24,7 +25,7 @@ cdef class TimeoutScope:
     cdef object task  # Only while the block runs.
     cdef Future timer
     cdef object lock  # On a worker, where another may fire the timer as the block ends.
-    cdef Py_ssize_t requests  # To cancel the task, before this block.
+    cdef Py_ssize_t requests  # To cancel the task, that were raised before this block.
     cdef bint was_entered, has_expired
 
     def __cinit__(self, seconds):
@@ -49,7 +50,8 @@ cdef class TimeoutScope:
         task = current_task()
         if task is None or self.was_entered:
             raise RuntimeError("a timeout scope can be entered once, and only inside a task")
-        self.task, self.requests, self.was_entered = task, task.cancelling(), True
+        self.task, self.was_entered = task, True
+        self.requests = task.cancels_raised() if type(task) is Task else task.cancelling()
         if self.seconds is not None:
             self.deadline = now() + self.seconds
             self.set_timer(self.seconds)
@@ -62,9 +64,21 @@ cdef class TimeoutScope:
             with self.lock:
                 task, self.task = self.task, None
         self.set_timer(None)
-        if self.has_expired and task is not None:
-            if task.uncancel() <= self.requests and isinstance(error, CancelledError):
-                raise TimeoutError("the block's deadline has passed") from error
+        if not self.has_expired or task is None:
+            return
+        if type(task) is Task and not isinstance(error, CancelledError):
+            self.take_back_own_request(task)
+        elif task.uncancel() <= self.requests and isinstance(error, CancelledError):
+            raise TimeoutError("the block's deadline has passed") from error
+
+    cdef int take_back_own_request(self, Task task) except -1:
+        """If another has come during the block, one that is waiting to be raised must stay."""
+        with cython.critical_section(task):
+            if task.unraised == 1 and task.cancel_requests > self.requests + 1:
+                task.cancel_requests -= 1
+            else:
+                task.uncancel()
+        return 0
 
     cdef int set_timer(self, seconds) except -1:
         cdef Future timer = None if seconds is None else sleep_for(seconds)
