@@ -17,7 +17,7 @@ LAYERS = """
     transports: stream_transport datagram_transport tls start_tls acceptor sockets
     : event_loop
     sync: wait_queue parking channel oneshot locks broadcast watch
-    scopes: timeout task_group
+    scopes: task_group timeout
     combinators: subtask group select join unordered
     : time blocking
     net: async_fd socket read_checks linger tls stream addresses listener tcp unix udp __init__

@@ -46,11 +46,17 @@ class SlowToCancel(wl.Future):
             self.child.may_finish.open()
 
 
+async def wait_for(awaitable):
+    await awaitable
+
+
 OWNERS = {
+    "timeout of a task": lambda work: wl.timeout(100, wl.spawn(work)),
+    "timeout of its waiter": lambda work: wl.timeout(100, wait_for(wl.spawn(work))),
+    "select of its waiter": lambda work: wl.select(wl.pending(), wait_for(wl.spawn(work))),
     "join": wl.join,
     "join of a task": lambda work: wl.join(wl.spawn(work)),
     "nested joins": lambda work: wl.join(wl.join(work), wl.pending()),
-    "timeout of a task": lambda work: wl.timeout(100, wl.spawn(work)),
     "Unordered": lambda work: anext(wl.Unordered([work])),
 }
 
@@ -72,6 +78,18 @@ def test_a_combinator_that_hears_late_leaves_its_childs_cleanup_alone(owner):
 
     wl.run(main(), workers=2)
     assert child.has_cleaned_up
+
+
+@pytest.mark.parametrize("wrap", [lambda task: task, wait_for], ids=["task", "waiter"])
+def test_a_timeout_leaves_the_cleanup_of_an_older_task_alone(wrap):
+    ends = []
+
+    async def main():
+        wl.spawn(wl.timeout(500, wrap(wl.spawn(slow_cleanup(ends)))))
+        await settle()
+
+    wl.run(main(), clock="virtual")
+    assert ends == [pytest.approx(100)]
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -105,6 +123,8 @@ GRACE_PERIODS = {
     "timeout": lambda task: wl.timeout(1, task),
     "join": lambda task: wl.timeout(1, wl.join(task)),
     "group": in_a_group,
+    "waiter": lambda task: wl.timeout(1, wait_for(task)),
+    "nested waiter": lambda task: wl.timeout(1, wait_for(wl.timeout(50, wait_for(task)))),
 }
 
 
@@ -153,19 +173,111 @@ def test_a_deadline_from_before_the_close_still_cuts_a_cleanup_short():
     assert ends == [pytest.approx(1)]
 
 
+def test_a_deadline_on_closing_an_unordered_cuts_a_cleanup_short():
+    ends = []
+
+    async def parent():
+        children = wl.Unordered()
+        children.push(slow_cleanup(ends))
+        try:
+            await wl.pending()
+        finally:
+            with contextlib.suppress(TimeoutError):
+                await wl.timeout(1, children.aclose())
+
+    async def main():
+        wl.spawn(parent())
+        await settle()
+
+    wl.run(main(), clock="virtual")
+    assert ends == [pytest.approx(1)]
+
+
+class Hook(asyncio.Future):
+    """Calls a function in the middle of a close, as the task that awaits it is cancelled."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def cancel(self, msg=None):
+        self.function()
+        return super().cancel(msg)
+
+    async def wait(self):
+        await self
+
+
+@pytest.mark.parametrize("in_a_subtask", [False, True])
+def test_a_join_that_hears_of_the_close_from_a_child_leaves_the_other_alone(in_a_subtask):
+    child, has_polled, has_heard = Child(), Gate(), threading.Event()
+
+    class Witness(wl.Future):
+        def poll(self, cx):
+            self.waker = cx.waker
+            has_polled.open()
+            return wl.PENDING
+
+        def close(self):
+            has_heard.set()
+
+    def cancel_the_children_first():
+        for task in reversed(tasks):
+            task.cancel()
+        assert has_heard.wait(30)
+        assert child.is_cleaning_up.wait(30)
+
+    async def parent():
+        await SlowToCancel(wl.join(*tasks, Witness()), child)
+
+    async def main():
+        tasks.extend([wl.spawn(wl.pending()), wl.spawn(child.run())])
+        wl.spawn_local(Hook(cancel_the_children_first).wait())
+        wl.spawn(wl.timeout(100, parent()) if in_a_subtask else parent())
+        await wl.join(child.waits, has_polled)
+        await settle()
+
+    tasks = []
+    wl.run(main(), workers=2)
+    assert child.has_cleaned_up
+
+
+def test_a_task_whose_group_a_thread_cancels_in_the_middle_of_a_close_is_cancelled():
+    waits, has_left, groups = Gate(), threading.Event(), []
+
+    def cancel_the_group():
+        thread = threading.Thread(target=groups[0].cancel)
+        thread.start()
+        thread.join()
+        assert has_left.wait(30)
+
+    async def work():
+        async with wl.TaskGroup() as group:
+            groups.append(group)
+            waits.open()
+            await wl.pending()
+        has_left.set()
+        await wl.sleep(30)
+
+    async def main():
+        wl.spawn_local(Hook(cancel_the_group).wait())
+        task = wl.spawn(work())
+        await waits
+        await settle()
+        return [task]
+
+    (task,) = wl.run(main(), workers=1)
+    assert task.cancelled()
+
+
 def test_a_task_whose_timeout_fires_in_the_middle_of_a_close_is_cancelled():
     waits, may_expire = Gate(), Gate()
     has_expired, all_are_cancelled = threading.Event(), threading.Event()
 
-    class Hook(asyncio.Future):
-        def cancel(self, msg=None):
-            may_expire.open()
-            assert has_expired.wait(30)
-            self.get_loop().call_soon(all_are_cancelled.set)
-            return super().cancel(msg)
-
-    async def cancelled_first():
-        await Hook()
+    def let_it_expire():
+        may_expire.open()
+        assert has_expired.wait(30)
+        asyncio.get_running_loop().call_soon(all_are_cancelled.set)
 
     async def time_out():
         with contextlib.suppress(TimeoutError):
@@ -180,7 +292,7 @@ def test_a_task_whose_timeout_fires_in_the_middle_of_a_close_is_cancelled():
                     assert all_are_cancelled.wait(30)
 
     async def main():
-        wl.spawn_local(cancelled_first())
+        wl.spawn_local(Hook(let_it_expire).wait())
         task = wl.spawn(time_out())
         await waits
         await settle()

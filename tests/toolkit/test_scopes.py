@@ -282,6 +282,40 @@ def test_a_scope_whose_request_was_caught_does_not_take_back_anothers(scope):
     assert (task.cancelled(), task.cancelling()) == (True, 1)
 
 
+def test_a_scope_that_expires_after_a_caught_cancellation_leaves_none_behind():
+    async def work():
+        async with wl.timeout(None) as scope:
+            wl.current_task().cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await wl.pending()
+            scope.reschedule(wl.now())
+            while not scope.expired():  # The other worker fires the timer.
+                time.sleep(0)
+        await settle()
+        return "finished"
+
+    with wl.Executor(workers=2) as executor:
+        assert executor.block_on(executor.spawn(work())) == "finished"
+
+
+def test_a_cancellation_outlasts_a_failing_group_and_then_a_timeout(run):
+    async def work():
+        with contextlib.suppress(ExceptionGroup):
+            async with wl.TaskGroup() as group:
+                group.spawn(fail_in_cleanup(KeyError()))
+        with contextlib.suppress(TimeoutError):
+            async with wl.timeout(0):
+                await wl.pending()
+        await settle()
+
+    async def main():
+        task = await started(work())
+        await cancel_and_wait(task)
+        return task.cancelled()
+
+    assert run(main())
+
+
 def test_a_group_keeps_no_finished_task(run):
     async def main():
         async with wl.TaskGroup() as group:

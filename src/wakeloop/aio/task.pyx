@@ -277,8 +277,8 @@ cdef class Task(RawTask, TaskAttributes):
         """Count a request and act on it, or return the task that it goes on to."""
         with cython.critical_section(self):
             self.cancel_requests += 1
-            if self.closing == CLOSE_DUE and not is_on_a_worker():
-                self.closing = CLOSE_SENT
+            if self.closing == CLOSE_DUE and current_runtime() is self.runtime.get_loop():
+                self.closing = CLOSE_SENT  # Only the close is running on the loop's thread.
             wait, awaited = self.wait, self.awaited
             if wait == ON_FUTURE and type((<Awaiter>awaited).future) is JoinFuture:
                 below = (<JoinFuture>(<Awaiter>awaited).future).completion
@@ -335,9 +335,11 @@ cdef class Task(RawTask, TaskAttributes):
     # The rest of asyncio.Task, with `TaskAttributes`.
 
     def __await__(self):
+        cdef Runtime here
         if self.state == UNFINISHED and self.runtime is not None:
+            here = current_runtime()
             # Across threads there is no loop to rely on, so the wait is by waker.
-            if self.runtime.on_worker or is_on_a_worker():
+            if self.runtime.on_worker or (here is not None and here.on_worker):
                 return awaiter_for(JoinFuture(self))
         return iterator_for(self)
 
@@ -462,12 +464,6 @@ cdef int check_yielded(Task task, yielded, Runtime runner) except -1:
 
 cdef inline bint is_unfinished_task(candidate) except -1:
     return type(candidate) is Task and (<Task>candidate).state == UNFINISHED
-
-
-cdef inline bint is_on_a_worker() except -1:
-    """Whether this thread is one."""
-    cdef Runtime here = current_runtime()
-    return here is not None and here.on_worker
 
 
 cdef bint belongs_elsewhere(Task task) except -1:

@@ -4,6 +4,7 @@ cimport cython
 
 from wakeloop.aio.foreign cimport report
 from wakeloop.combinators.group cimport Group, Raised, is_cancellation, raised
+from wakeloop.combinators.subtask cimport poller_is_cancelled_by_close
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport Budget, this_thread
@@ -52,6 +53,14 @@ cdef class Join(Group):
         elif not is_cancellation(outcome):
             report("a child of join() failed while it was being cancelled", (<Raised>outcome).error)
         return 0
+
+    cdef bint do_begin_cancel(self, message) except -1:
+        # A close can reach a child first, whose end has then cancelled the others already.
+        if self.cancellation is None and is_cancellation(self.failure):
+            if poller_is_cancelled_by_close():
+                self.cancellation = (message,)
+                return True
+        return Group.do_begin_cancel(self, message)
 
     cdef list let_go(self):
         failure, self.failure, self.values = self.failure, None, None

@@ -18,3 +18,4 @@ cdef class Subtask(BuiltinFuture):
 
 
 cpdef Future as_child(object awaitable, bint in_parallel, bint owns_tasks)
+cdef bint poller_is_cancelled_by_close() noexcept

@@ -4,11 +4,12 @@ cimport cython
 
 from wakeloop.aio.foreign cimport ForeignRuntime, report, runtime_here
 from wakeloop.aio.spawn cimport spawn_on
-from wakeloop.aio.task cimport NOT_CLOSING, Task
+from wakeloop.aio.task cimport CLOSE_SENT, NOT_CLOSING, Task
 from wakeloop.core.asyncio_bridge cimport DoneWaker
 from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport Awaiter, BuiltinFuture, Future
 from wakeloop.core.poll cimport RawPending
+from wakeloop.core.thread_state cimport this_thread
 from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport PyCoro_CheckExact, raise_error
 from wakeloop.ffi.csrc cimport (
@@ -30,7 +31,7 @@ import asyncio
 import contextlib
 import reprlib
 
-from wakeloop.aio.spawn import current_task
+from wakeloop.aio.spawn import awaited_by
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.coroutine import into_future
 from wakeloop.core.errors import discard, needs_the_loop
@@ -80,7 +81,15 @@ cdef class Subtask(BuiltinFuture):
         return task.outcome
 
     cdef bint do_begin_cancel(self, message) except -1:
-        return self.task is not None and self.task.cancel(message)
+        cdef Task task = self.task
+        if task is None:
+            return False
+        if task.closing == NOT_CLOSING and poller_is_cancelled_by_close():
+            task.closing = CLOSE_SENT
+            if is_cancelled_by_close(awaited_by(task)):
+                task.request(message)  # It goes no further, since that task has had its own.
+                return True
+        return task.cancel(message)
 
     cdef int do_close(self) except -1:
         cdef Task task = self.task
@@ -111,6 +120,8 @@ cdef Task start(Subtask subtask, Runtime runtime):
     task.cell = wl_wake_set_add(subtask.woken, task_entry_kind(), <void*>task)
     if not task.cell:
         raise MemoryError
+    if poller_is_cancelled_by_close():  # It is part of a cleanup, so any request will be a new one.
+        task.closing = CLOSE_SENT
     subtask.task, subtask.awaitable = task, None
     note_spawn(task)
     return task
@@ -125,7 +136,8 @@ cdef class TaskOutcome(BuiltinFuture):
     cdef JoinFuture joined  # For one of ours.
     cdef DoneWaker done_waker  # For one of asyncio's own.
     cdef bint is_owned
-    cdef bint predates_close
+    cdef bint in_parallel
+    cdef bint defers_to_close
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
         task = self.task
@@ -154,12 +166,12 @@ cdef class TaskOutcome(BuiltinFuture):
                     loop.call_soon_threadsafe(task.cancel, message)
         return self.is_owned
 
-    cdef bint repeats_close(self) except -1:
-        """Whether the request is that of a closing executor, which the task has had for itself."""
-        if not self.predates_close or not is_cancelled_by_close(self.task):
+    cdef bint repeats_close(self) noexcept:
+        """The request of a closing executor takes the place of the first from here."""
+        if not self.defers_to_close or not is_cancelled_by_close(self.task):
             return False
-        parent = current_task()
-        return parent is not None and parent.cancelling() <= 1
+        self.defers_to_close = False
+        return self.in_parallel or poller_is_cancelled_by_close()  # Or else a deadline has passed.
 
     cdef int do_close(self) except -1:
         self.do_begin_cancel(None)
@@ -184,13 +196,18 @@ cpdef Future as_child(awaitable, bint in_parallel, bint owns_tasks):
         else:
             awaitable = spawn_on(runtime, awaitable, None, "join")
     cdef TaskOutcome outcome = TaskOutcome.__new__(TaskOutcome)
-    outcome.task, outcome.is_owned = awaitable, owns_tasks
-    outcome.predates_close = not is_cancelled_by_close(awaitable)
+    outcome.task, outcome.is_owned, outcome.in_parallel = awaitable, owns_tasks, in_parallel
+    outcome.defers_to_close = not is_cancelled_by_close(awaitable)
     return outcome
 
 
 cdef inline bint is_cancelled_by_close(task) noexcept:
     return type(task) is Task and (<Task>task).closing != NOT_CLOSING
+
+
+cdef bint poller_is_cancelled_by_close() noexcept:
+    cdef void* task = this_thread().task
+    return task != NULL and is_cancelled_by_close(<object>task)
 
 
 cdef Future subtask_for(awaitable):

@@ -14,6 +14,7 @@ from threading import RLock
 
 from wakeloop.aio.spawn import current_task
 from wakeloop.runtime.sleep import now
+from wakeloop.scopes.task_group import settled_requests
 
 
 @cython.final
@@ -26,6 +27,7 @@ cdef class TimeoutScope:
     cdef Future timer
     cdef object lock  # On a worker, where another may fire the timer as the block ends.
     cdef Py_ssize_t requests  # To cancel the task, that were raised before this block.
+    cdef Py_ssize_t requests_at_expiry  # Its own included.
     cdef bint was_entered, has_expired
 
     def __cinit__(self, seconds):
@@ -51,7 +53,7 @@ cdef class TimeoutScope:
         if task is None or self.was_entered:
             raise RuntimeError("a timeout scope can be entered once, and only inside a task")
         self.task, self.was_entered = task, True
-        self.requests = task.cancels_raised() if type(task) is Task else task.cancelling()
+        self.requests = task.cancelling() and settled_requests(task)
         if self.seconds is not None:
             self.deadline = now() + self.seconds
             self.set_timer(self.seconds)
@@ -72,9 +74,9 @@ cdef class TimeoutScope:
             raise TimeoutError("the block's deadline has passed") from error
 
     cdef int take_back_own_request(self, Task task) except -1:
-        """If another has come during the block, one that is waiting to be raised must stay."""
+        """A request that is waiting to be raised must stay, if it came after this scope's."""
         with cython.critical_section(task):
-            if task.unraised == 1 and task.cancel_requests > self.requests + 1:
+            if task.unraised == 1 and task.cancel_requests > self.requests_at_expiry:
                 task.cancel_requests -= 1
             else:
                 task.uncancel()
@@ -100,5 +102,5 @@ def _expire(TimeoutScope scope not None, timer):
         task = scope.task
         # A closing executor wakes every timer.
         if task is not None and timer is scope.timer and not task.get_loop().is_closed():
-            scope.has_expired = True
+            scope.has_expired, scope.requests_at_expiry = True, task.cancelling() + 1
             task.cancel()
