@@ -6,8 +6,10 @@ import threading
 
 import pytest
 from support import Gate, settle
+from toolkit.probes import started
 
 import wakeloop as wl
+from wakeloop.core.errors import wait_for
 
 
 class Child:
@@ -33,10 +35,12 @@ class SlowToCancel(wl.Future):
     """Passes a cancellation on only once the child's cleanup has begun, as a busy worker might."""
 
     def __init__(self, inner, child):
-        self.inner, self.child = inner, child
+        self.inner, self.child, self.has_polled = inner, child, Gate()
 
     def poll(self, cx):
-        return self.inner.poll(cx)
+        outcome = self.inner.poll(cx)
+        self.has_polled.open()
+        return outcome
 
     def begin_cancel(self, message):
         assert self.child.is_cleaning_up.wait(30)
@@ -44,10 +48,6 @@ class SlowToCancel(wl.Future):
             return self.inner.begin_cancel(message)
         finally:
             self.child.may_finish.open()
-
-
-async def wait_for(awaitable):
-    await awaitable
 
 
 OWNERS = {
@@ -63,32 +63,41 @@ OWNERS = {
 
 @pytest.mark.parametrize("owner", OWNERS)
 def test_a_combinator_that_hears_late_leaves_its_childs_cleanup_alone(owner):
-    child, has_polled = Child(), Gate()
-
-    class Owner(SlowToCancel):
-        def poll(self, cx):
-            try:
-                return super().poll(cx)
-            finally:
-                has_polled.open()
+    child = Child()
 
     async def main():
-        wl.spawn(Owner(OWNERS[owner](child.run()), child))
-        await wl.join(child.waits, has_polled)
+        parent = SlowToCancel(OWNERS[owner](child.run()), child)
+        wl.spawn(parent)
+        await wl.join(child.waits, parent.has_polled)
 
     wl.run(main(), workers=2)
     assert child.has_cleaned_up
 
 
-@pytest.mark.parametrize("wrap", [lambda task: task, wait_for], ids=["task", "waiter"])
-def test_a_timeout_leaves_the_cleanup_of_an_older_task_alone(wrap):
+def seconds_of_cleanup(parent_of):
+    """How long a cleanup of 100 s runs for, if the executor closes on `parent_of(work)`."""
     ends = []
 
+    async def work():
+        try:
+            await wl.pending()
+        finally:
+            began = wl.now()
+            try:
+                await wl.sleep(100)
+            finally:
+                ends.append(wl.now() - began)
+
     async def main():
-        wl.spawn(wl.timeout(500, wrap(wl.spawn(slow_cleanup(ends)))))
-        await settle()
+        await started(parent_of(work()))
 
     wl.run(main(), clock="virtual")
+    return ends
+
+
+@pytest.mark.parametrize("wrap", [lambda task: task, wait_for], ids=["task", "waiter"])
+def test_a_timeout_leaves_the_cleanup_of_an_older_task_alone(wrap):
+    ends = seconds_of_cleanup(lambda work: wl.timeout(500, wrap(wl.spawn(work))))
     assert ends == [pytest.approx(100)]
 
 
@@ -128,21 +137,8 @@ GRACE_PERIODS = {
 }
 
 
-async def slow_cleanup(ends):
-    try:
-        await wl.pending()
-    finally:
-        began = wl.now()
-        try:
-            await wl.sleep(100)
-        finally:
-            ends.append(wl.now() - began)
-
-
 @pytest.mark.parametrize("grace", GRACE_PERIODS)
 def test_a_cleanup_can_still_cut_anothers_short(grace):
-    ends = []
-
     async def supervise(task):
         try:
             await wl.pending()
@@ -150,47 +146,28 @@ def test_a_cleanup_can_still_cut_anothers_short(grace):
             with contextlib.suppress(TimeoutError):
                 await GRACE_PERIODS[grace](task)
 
-    async def main():
-        wl.spawn(supervise(wl.spawn(slow_cleanup(ends))))
-        await settle()
-
-    wl.run(main(), clock="virtual")
-    assert ends == [pytest.approx(1)]
+    assert seconds_of_cleanup(lambda work: supervise(wl.spawn(work))) == [pytest.approx(1)]
 
 
 def test_a_deadline_from_before_the_close_still_cuts_a_cleanup_short():
-    ends = []
-
-    async def parent():
+    async def parent(work):
         async with wl.timeout(1):
-            await wl.join(slow_cleanup(ends))
+            await wl.join(work)
 
-    async def main():
-        wl.spawn(parent())
-        await settle()
-
-    wl.run(main(), clock="virtual")
-    assert ends == [pytest.approx(1)]
+    assert seconds_of_cleanup(parent) == [pytest.approx(1)]
 
 
 def test_a_deadline_on_closing_an_unordered_cuts_a_cleanup_short():
-    ends = []
-
-    async def parent():
+    async def parent(work):
         children = wl.Unordered()
-        children.push(slow_cleanup(ends))
+        children.push(work)
         try:
             await wl.pending()
         finally:
             with contextlib.suppress(TimeoutError):
                 await wl.timeout(1, children.aclose())
 
-    async def main():
-        wl.spawn(parent())
-        await settle()
-
-    wl.run(main(), clock="virtual")
-    assert ends == [pytest.approx(1)]
+    assert seconds_of_cleanup(parent) == [pytest.approx(1)]
 
 
 class Hook(asyncio.Future):
@@ -204,8 +181,18 @@ class Hook(asyncio.Future):
         self.function()
         return super().cancel(msg)
 
-    async def wait(self):
-        await self
+
+def close_with_hook(function, work, waits):
+    """Returns the task of `work`, on a worker. The close calls `function` before it gets there."""
+
+    async def main():
+        wl.spawn_local(wait_for(Hook(function)))
+        task = wl.spawn(work)
+        await waits
+        await settle()
+        return task
+
+    return wl.run(main(), workers=1)
 
 
 @pytest.mark.parametrize("in_a_subtask", [False, True])
@@ -232,7 +219,7 @@ def test_a_join_that_hears_of_the_close_from_a_child_leaves_the_other_alone(in_a
 
     async def main():
         tasks.extend([wl.spawn(wl.pending()), wl.spawn(child.run())])
-        wl.spawn_local(Hook(cancel_the_children_first).wait())
+        wl.spawn_local(wait_for(Hook(cancel_the_children_first)))
         wl.spawn(wl.timeout(100, parent()) if in_a_subtask else parent())
         await wl.join(child.waits, has_polled)
         await settle()
@@ -259,15 +246,7 @@ def test_a_task_whose_group_a_thread_cancels_in_the_middle_of_a_close_is_cancell
         has_left.set()
         await wl.sleep(30)
 
-    async def main():
-        wl.spawn_local(Hook(cancel_the_group).wait())
-        task = wl.spawn(work())
-        await waits
-        await settle()
-        return [task]
-
-    (task,) = wl.run(main(), workers=1)
-    assert task.cancelled()
+    assert close_with_hook(cancel_the_group, work(), waits).cancelled()
 
 
 def test_a_task_whose_timeout_fires_in_the_middle_of_a_close_is_cancelled():
@@ -291,22 +270,14 @@ def test_a_task_whose_timeout_fires_in_the_middle_of_a_close_is_cancelled():
                     has_expired.set()
                     assert all_are_cancelled.wait(30)
 
-    async def main():
-        wl.spawn_local(Hook(let_it_expire).wait())
-        task = wl.spawn(time_out())
-        await waits
-        await settle()
-        return [task]
-
-    (task,) = wl.run(main(), workers=1)
-    assert task.cancelled()
+    assert close_with_hook(let_it_expire, time_out(), waits).cancelled()
 
 
 @pytest.mark.parametrize("start", [wl.spawn_local, asyncio.Task], ids=["ours", "stock"])
-@pytest.mark.parametrize("wait_for", [lambda task: task, asyncio.gather], ids=["await", "gather"])
-def test_a_workers_task_that_the_loop_awaits_gets_one_request(start, wait_for):
+@pytest.mark.parametrize("wrap", [lambda task: task, asyncio.gather], ids=["await", "gather"])
+def test_a_workers_task_that_the_loop_awaits_gets_one_request(start, wrap):
     async def parent(task):
-        await wait_for(task)
+        await wrap(task)
 
     async def main():
         tasks = [wl.spawn(wl.pending())]

@@ -224,6 +224,23 @@ def test_a_cancellation_outlasts_one_failing_group_after_another(run):
     assert run(main())
 
 
+def cancel_during_a_step(work, workers):
+    """Runs `work(pause)` on a worker, and cancels it from here while it is in `pause()`."""
+    has_paused, is_cancelled = threading.Event(), threading.Event()
+
+    def pause():
+        has_paused.set()
+        assert is_cancelled.wait(30)
+
+    with wl.Executor(workers=workers) as executor:
+        task = executor.spawn(work(pause))
+        assert has_paused.wait(30)
+        task.cancel()
+        is_cancelled.set()
+        executor.run()
+    return task
+
+
 async def expire_at_once():
     with contextlib.suppress(TimeoutError):
         async with wl.timeout(0) as scope:
@@ -240,45 +257,30 @@ async def cancel_a_group():
 
 @pytest.mark.parametrize("scope", [expire_at_once, cancel_a_group])
 def test_a_cancellation_that_comes_just_before_a_scope_is_not_taken_for_its_own(scope):
-    is_running, is_cancelled = threading.Event(), threading.Event()
-
-    async def work():
-        is_running.set()
-        assert is_cancelled.wait(30)
+    async def work(pause):
+        pause()
+        task = wl.current_task()
         counts.append((task.cancelling(), task.cancels_raised()))
         await scope()
         await settle()
 
     counts = []
-    with wl.Executor(workers=2) as executor:
-        task = executor.spawn(work())
-        assert is_running.wait(30)
-        task.cancel()
-        is_cancelled.set()
-        executor.run()
+    task = cancel_during_a_step(work, workers=2)
     assert (task.cancelled(), task.cancels_raised(), counts) == (True, 1, [(1, 0)])
 
 
 @pytest.mark.parametrize("scope", ["timeout", "group"])
 def test_a_scope_whose_request_was_caught_does_not_take_back_anothers(scope):
-    has_caught, is_cancelled = threading.Event(), threading.Event()
-
-    async def work():
+    async def work(pause):
         async with wl.timeout(0) if scope == "timeout" else wl.TaskGroup() as entered:
             if scope == "group":
                 entered.cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await wl.pending()
-            has_caught.set()
-            assert is_cancelled.wait(30)
+            pause()
         await settle()
 
-    with wl.Executor(workers=1) as executor:
-        task = executor.spawn(work())
-        assert has_caught.wait(30)
-        task.cancel()
-        is_cancelled.set()
-        executor.run()
+    task = cancel_during_a_step(work, workers=1)
     assert (task.cancelled(), task.cancelling()) == (True, 1)
 
 

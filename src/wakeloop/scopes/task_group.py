@@ -185,7 +185,7 @@ class TaskGroup:
 def settled_requests(task: asyncio.Task[Any]) -> int:
     """Its requests to cancel, less those yet to be raised, which a scope must not swallow."""
     raised = task.cancels_raised() if type(task) is Task else task.cancelling()
-    return min(raised, to_cancel_again.get(task, raised))
+    return raised and min(raised, to_cancel_again.get(task, raised))
 
 
 def cancel_again(task: asyncio.Task[Any], earlier_requests: int, message: tuple[Any, ...]) -> None:
