@@ -109,11 +109,12 @@ ENDINGS = {
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_tickets_that_come_after_the_executors_end_are_taken(ending, monkeypatch, caplog):
-    def close_at_end(sock, deadline, real=linger.close_at_end):
+    def close(connection, real=linger.HalfClosed.close):
         may_answer.set()
-        real(sock, deadline + 30)
+        real(connection)
 
-    monkeypatch.setattr(linger, "close_at_end", close_at_end)
+    monkeypatch.setattr(linger.HalfClosed, "close", close)
+    monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 0)  # The first may take any time.
     gc.disable()  # The wait must not be left to the collector.
     try:
         with slow_server() as (near, may_answer):
@@ -131,9 +132,9 @@ def test_a_running_executor_lets_go_when_the_server_ends_or_time_is_up(
 ):
     closed, seen = wl.Event(), []
 
-    def close_at_end(sock, deadline):
-        seen.append(sock.dup())  # So that the server can finish.
-        sock.close()
+    def close(connection):
+        seen.append(connection.sock.dup())  # So that the server can finish.
+        connection.sock.close()
         closed.set()
 
     async def main():
@@ -144,12 +145,34 @@ def test_a_running_executor_lets_go_when_the_server_ends_or_time_is_up(
         await wl.timeout(20, closed.wait())
         may_answer.set()
 
-    monkeypatch.setattr(linger, "close_at_end", close_at_end)
+    monkeypatch.setattr(linger.HalfClosed, "close", close)
     monkeypatch.setattr(linger, "SECONDS_TO_LINGER", 60 if server_ends else 0.01)
     with slow_server() as (near, may_answer):
         wl.run(main(), workers=workers)
     with seen.pop() as sock:
-        assert linger.has_ended(sock) == server_ends  # Else the tickets are still unread.
+        assert (sock.recv(65536) == b"") == server_ends  # Else the tickets are still unread.
+
+
+@pytest.mark.parametrize("tickets", ["unread", "read", "after the close"])
+def test_a_server_that_has_sent_its_tickets_does_not_hold_up_the_end(tickets, monkeypatch):
+    near, far = UnixStream.pair()
+
+    async def main():
+        handshake = wl.spawn(far.start_tls(SERVER))
+        client = await near.start_tls(CLIENT, "localhost")
+        await client.write_all(b"last words")
+        if tickets != "after the close":
+            await handshake
+        if tickets == "read":
+            await wl.select(client.read(1), wl.sleep(0.01))
+            assert client.ssl_object.session.has_ticket
+        client.close()
+        return await handshake
+
+    monkeypatch.setattr(linger, "SECONDS_TO_LINGER", 10_000)
+    monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 0.01)
+    with wl.run(main()) as server:  # It is still open as the executor ends.
+        assert wl.run(server.read(100)) == b"last words"
 
 
 @needs_fork

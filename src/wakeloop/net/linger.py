@@ -21,11 +21,11 @@ from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.runtime.sleep import sleep
 
 SECONDS_TO_LINGER = 30
-SECONDS_WITH_NO_EXECUTOR = 1
+SECONDS_AFTER_A_TICKET = 1  # A server sends its tickets together.
 
 
 @contextlib.contextmanager
-def lingering(closing: Socket) -> Iterator[None]:
+def lingering(closing: Socket, has_a_ticket: bool) -> Iterator[None]:
     """Close `closing` in this block. Its connection is then read until the peer ends it."""
     duplicate = None
     with contextlib.suppress(OSError):  # It is closed already, or there is no descriptor left.
@@ -34,19 +34,45 @@ def lingering(closing: Socket) -> Iterator[None]:
         yield
     finally:
         if duplicate is not None:
-            Linger(duplicate).start()
+            Linger(HalfClosed(duplicate, has_a_ticket)).start()
+
+
+class HalfClosed:
+    """A TLS client's socket, on which nothing is now expected but the server's session tickets."""
+
+    def __init__(self, sock: socket.socket, has_a_ticket: bool) -> None:
+        seconds = SECONDS_AFTER_A_TICKET if has_a_ticket else SECONDS_TO_LINGER
+        self.sock, self.deadline = sock, time.monotonic() + seconds
+
+    def has_ended(self) -> bool:
+        """Drop some input, and say whether the connection is over."""
+        try:
+            data = self.sock.recv(65536)
+        except BlockingIOError:
+            return False
+        except OSError:
+            return True
+        self.deadline = min(self.deadline, time.monotonic() + SECONDS_AFTER_A_TICKET)
+        return not data
+
+    def close(self) -> None:
+        """First block until the server has ended the connection, or has sent its tickets."""
+        with self.sock:
+            while (seconds := self.deadline - time.monotonic()) > 0:
+                self.sock.settimeout(seconds)
+                if self.has_ended():
+                    break
 
 
 class Linger:
     """Only the executor that reads it holds it, and dropping it closes the socket.
 
-    A program's last write is often followed by its executor's end. So if it is dropped early, it
-    blocks for what is left of its first second.
+    A program's last write is often followed by its executor's end, so dropping it early blocks.
     """
 
-    def __init__(self, sock: socket.socket) -> None:
-        self.sock = sock
-        weakref.finalize(self, close_at_end, sock, time.monotonic() + SECONDS_WITH_NO_EXECUTOR)
+    def __init__(self, connection: HalfClosed) -> None:
+        self.sock, self.has_ended = connection.sock, connection.has_ended
+        weakref.finalize(self, connection.close)
 
     def start(self) -> None:
         with contextlib.suppress(OSError):  # The connection is over already.
@@ -62,7 +88,7 @@ class Linger:
         loop.add_reader(self.sock, self.on_readable, loop, timer)
 
     def on_readable(self, loop: AbstractEventLoop, timer: TimerHandle) -> None:
-        if has_ended(self.sock):
+        if self.has_ended():
             timer.cancel()
             loop.remove_reader(self.sock)
 
@@ -71,23 +97,5 @@ class Linger:
 
     async def read_to_end(self) -> None:
         with AsyncFd(self.sock) as watched:
-            while not has_ended(self.sock):
+            while not self.has_ended():
                 await poll_fn(watched.poll_readable)
-
-
-def has_ended(sock: socket.socket) -> bool:
-    """Drop some input, and say whether the connection is over."""
-    try:
-        return not sock.recv(65536)
-    except BlockingIOError:
-        return False
-    except OSError:
-        return True
-
-
-def close_at_end(sock: socket.socket, deadline: float) -> None:
-    with sock:
-        while (seconds := deadline - time.monotonic()) > 0:
-            sock.settimeout(seconds)
-            if has_ended(sock):
-                break

@@ -194,14 +194,18 @@ cdef class TlsStream(Stream):
         cdef Stream beneath = <Stream>self.beneath
         if self.is_cut:
             return beneath.abort()
-        with linger.lingering(bottom_of(self)) if self.expects_tickets() else nullcontext():
-            try:
-                with suppress(OSError), self.lock:
-                    if not self.is_shut:
-                        self.is_shut = True
-                        self.end_writing()
-                    beneath.fill(LARGEST_READ, False)  # Unread input would reset the connection.
-            finally:
+        cdef bint lingers = self.expects_tickets(), has_a_ticket = False
+        try:
+            with suppress(OSError), self.lock:
+                if not self.is_shut:
+                    self.is_shut = True
+                    self.end_writing()
+                beneath.fill(LARGEST_READ, False)  # Unread input would reset the connection.
+                has_a_ticket = lingers and (
+                    beneath.unread.size > 0 or self.ssl_object.session.has_ticket
+                )
+        finally:
+            with linger.lingering(bottom_of(self), has_a_ticket) if lingers else nullcontext():
                 with suppress(OSError):
                     beneath.close()
         return 0
