@@ -167,3 +167,20 @@ def test_a_long_chain_of_results_and_a_context_that_outlives_its_task_crash_noth
         "dev",
     )
     assert output == "Ready('late')\n"
+
+
+@pytest.mark.parametrize("sleep", [asyncio.sleep, wl.sleep])
+def test_a_waiting_task_raises_the_message_of_a_request_that_a_bare_one_follows(sleep):
+    """anyio's scope lets the error out if an `asyncio.timeout` inside has erased its message."""
+
+    async def wait():
+        await sleep(60)
+
+    async def main():
+        task = await started(wait())
+        task.cancel("anyio's")
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError, match="anyio's"):
+            await task
+
+    wl.run(main())

@@ -125,8 +125,9 @@ cdef class Cancellable(Completion):
                 self.senders.append(sender)
                 return None if is_raised else task_below(self)  # Going on finds a ring.
             self.cause = new_cause() if self.has_unraised() and cause != self.cause else cause
-            # anyio knows its request by the message, which a scope's must not replace.
-            if sender is None or not self.has_unraised():
+            # anyio knows its request by the message, which a wait on a future keeps, as in asyncio.
+            keeps_message = sender is not None or self.wait == ON_FUTURE
+            if message is not None or not (keeps_message and self.has_unraised()):
                 _freed_after_the_lock, self.outcome = self.outcome, message
             self.senders.append(sender)
             below = task_below(self)
