@@ -297,3 +297,19 @@ async def test_an_interrupt_while_its_socket_object_is_made_leaves_the_connectio
             accepted.transport.write(b"still here")
             accepted.transport.close()
             assert client.recv(100) == b"still here"
+
+
+@pytest.mark.parametrize("code", ["ECONNABORTED", "EHOSTUNREACH"])
+async def test_a_connection_that_fails_in_the_queue_is_no_error_of_the_server(our_loop, code):
+    class Unlucky(socket.socket):
+        def accept(self):
+            if failures:
+                raise failures.pop()
+            return super().accept()
+
+    failures, protocol = [OSError(getattr(errno, code), "one connection")], Recorder()
+    (listener := Unlucky()).bind((HOST, 0))
+    async with await our_loop.create_server(lambda: protocol, sock=listener) as server:
+        client_of(server).close()
+        await protocol.lost
+    assert failures == []

@@ -1,20 +1,14 @@
 """What TCP and Unix listeners share."""
 
-import errno
 import socket
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from wakeloop.core.future import Future
 from wakeloop.net.socket import Socket
+from wakeloop.system.sockets import concerns_one_connection
 
 S = TypeVar("S")
-
-# What accept(2) passes on from one connection that failed in the queue.
-_NAMES = """
-    ECONNABORTED ECONNRESET EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET
-"""
-ERRORS_OF_ONE_CONNECTION = {getattr(errno, name) for name in _NAMES.split() if hasattr(errno, name)}
 
 
 class Listener(Socket, Generic[S]):
@@ -38,9 +32,7 @@ class Listener(Socket, Generic[S]):
             try:
                 sock, address = listener.accept()
             except OSError as error:
-                # EOPNOTSUPP also means, for good, that this is no stream socket.
-                is_passing = error.errno == errno.EOPNOTSUPP and listener.type == socket.SOCK_STREAM
-                if not is_passing and error.errno not in ERRORS_OF_ONE_CONNECTION:
+                if not concerns_one_connection(error, listener):
                     raise
             else:
                 return self._stream_type(sock), address

@@ -1,4 +1,4 @@
-"""Making sockets."""
+"""Making sockets, and accepting them."""
 
 import errno
 import socket
@@ -32,3 +32,17 @@ else:
         return socket.socket(socket.AF_UNIX)
 
     new_socket_pair = socket.socketpair
+
+
+# What accept(2) passes on from one connection that failed in the queue.
+_NAMES = """
+    ECONNABORTED ECONNRESET EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET
+"""
+_OF_ONE_CONNECTION = {getattr(errno, name) for name in _NAMES.split() if hasattr(errno, name)}
+
+
+def concerns_one_connection(error: OSError, listener: socket.socket) -> bool:
+    """Whether `listener` can go on to its next connection, after `accept` has raised `error`."""
+    if error.errno == errno.EOPNOTSUPP:  # It also means, for good, that this is no stream socket.
+        return listener.type == socket.SOCK_STREAM
+    return error.errno in _OF_ONE_CONNECTION

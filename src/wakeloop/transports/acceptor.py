@@ -12,13 +12,13 @@ from typing import Any
 from wakeloop.aio.private import TransportSocket
 from wakeloop.core.basics import poll_fn
 from wakeloop.core.poll import Ready
+from wakeloop.system.sockets import concerns_one_connection
 from wakeloop.transports.raw_socket import is_plain_internet
 from wakeloop.transports.stream_transport import StreamTransport, accept_transport
 
 logger = logging.getLogger("asyncio")
 
 OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
-LEFT_THE_QUEUE = {errno.ECONNABORTED, errno.ECONNRESET}
 
 
 class Acceptor:
@@ -62,7 +62,7 @@ class Acceptor:
             except OSError as error:
                 if error.errno in OUT_OF_RESOURCES:
                     return self.pause(error)
-                if error.errno not in LEFT_THE_QUEUE:
+                if not concerns_one_connection(error, self.listener):
                     raise
 
     def accept_socket(self) -> tuple[socket.socket, Any]:
