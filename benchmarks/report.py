@@ -193,15 +193,16 @@ def draw(rows: dict[str, Rounds]) -> None:
     model_rows = TABLES["model"][0]
     for runtimes, label, colour, marker in [
         ([TOKIO], TOKIO, "black", "s"),
-        ([NATIVE], "wakeloop", "#e0782f", "o"),
         (PYTHON_PEERS, "the fastest Python peer", "#7aa6d6", "D"),
+        ([NATIVE], "wakeloop", "#e0782f", "o"),
     ]:
         dots = [
             (median(rows[row.title], runtime), place)
             for place, row in enumerate(model_rows)
             if (runtime := fastest(rows[row.title], runtimes))
         ]
-        model.scatter(*zip(*dots, strict=True), color=colour, marker=marker, label=label)
+        size = 25 if runtimes == [NATIVE] else 55  # So that a tie hides neither mark.
+        model.scatter(*zip(*dots, strict=True), size, colour, marker=marker, label=label)
     model.set_xscale("log")
     model.grid(axis="y", color="#e5e5e5")
     for axes, shown, heading, unit in [
