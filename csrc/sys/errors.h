@@ -5,13 +5,12 @@
 #include <Python.h>
 #include <errno.h>
 
-/* Returns NULL. */
-static inline PyObject *wl_raise_os_error(int code) {
+static inline void wl_set_os_error(int code) {
 #ifdef _WIN32
-    return PyErr_SetExcFromWindowsErr(PyExc_OSError, code);
+    PyErr_SetExcFromWindowsErr(PyExc_OSError, code);
 #else
     errno = code;
-    return PyErr_SetFromErrno(PyExc_OSError);
+    PyErr_SetFromErrno(PyExc_OSError);
 #endif
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import os
 import random
@@ -326,3 +327,22 @@ def test_aclose_cuts_another_tasks_write_and_does_not_wait_for_it(on_a_pair, mon
 
     monkeypatch.setattr("wakeloop.net.linger.SECONDS_TO_LINGER", 10_000)
     on_a_pair(test)
+
+
+@pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("size", [10, len(LARGE)])
+def test_bytes_that_a_dropped_stream_never_sent_are_reported(size, workers, reports):
+    async def write_and_forget():
+        await UnixStream(near.dup()).write_buffered(bytes(size))
+
+    async def main():
+        await wl.spawn(write_and_forget())
+
+    near, far = socket.socketpair()
+    with near, far:
+        near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        wl.run(main(), workers=workers)
+        gc.collect()
+    if size > 10:
+        assert "a UnixStream was dropped with bytes unsent" in reports.pop().getMessage()

@@ -3,6 +3,8 @@
 from libc.errno cimport errno
 from libc.stdint cimport uint64_t
 
+from wakeloop.ffi.capi cimport take_error
+
 
 cdef extern from "sys/sockets.h":
     enum:
@@ -30,8 +32,9 @@ cdef extern from "sys/descriptors.h" nogil:
 
 
 cdef extern from "sys/errors.h":
-    object raise_os_error "wl_raise_os_error" (int code)
+    void set_os_error "wl_set_os_error" (int code)
 
 
-cdef inline object raise_last_error():
-    return raise_os_error(errno)
+cdef inline object last_os_error():
+    set_os_error(errno)
+    return take_error()

@@ -11,11 +11,12 @@ cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.errno cimport EPIPE
 
+from wakeloop.aio.foreign cimport report
 from wakeloop.core.thread_state cimport fork_count, this_thread
 from wakeloop.core.waker cimport Waker, function_waker
 from wakeloop.ffi.csrc cimport WL_READABLE
 from wakeloop.ffi.read_buffer cimport read_buffer
-from wakeloop.ffi.socket_calls cimport LARGEST_READ, raise_last_error, receive, send, would_block
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, receive, send, would_block
 from wakeloop.net.buffer cimport Buffer
 from wakeloop.net.socket cimport Socket
 from wakeloop.runtime.reactor cimport READ, WRITE, Registration, Waiter
@@ -29,6 +30,15 @@ cdef class Layer(Socket):
         self.unread, self.unsent = Buffer.__new__(Buffer), Buffer.__new__(Buffer)
         self.forks = fork_count()
 
+    def __del__(self):
+        self.deregister()
+        if self.owes_bytes and self.forks == fork_count():
+            report(
+                f"a {type(self).__name__} was dropped with bytes unsent: await flush() first, or "
+                "use `async with`",
+                bottom_of(self).failure,
+            )
+
     cdef Py_ssize_t fill(self, Py_ssize_t most, bint may_wait) except -1:
         """Add to `unread`. Returns how many bytes, which is 0 at the end, or WAIT_TO_READ.
 
@@ -41,7 +51,7 @@ cdef class Layer(Socket):
         most = min(most, <Py_ssize_t>LARGEST_READ)
         cdef Py_ssize_t count = receive(self.fd, space, most)
         if count < 0 and not would_block():
-            raise_last_error()
+            raise last_os_error()
         # A background send can use up the socket's error, and a reset would then read as the end.
         if count == 0 and self.failure is not None and self.failure.errno != EPIPE:
             raise copy.copy(self.failure)
@@ -60,7 +70,7 @@ cdef class Layer(Socket):
         """Pass on the start of `data`. Returns how many bytes, or what to wait for."""
         cdef Py_ssize_t count = send(self.fd, data, size, 0)
         if count < 0 and not would_block():
-            raise_last_error()
+            raise last_os_error()
         return WAIT_TO_WRITE if count < 0 else count
 
     cdef Py_ssize_t send_unsent(self) except -1:

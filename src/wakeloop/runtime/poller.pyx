@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 
 from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.csrc cimport WL_READABLE, WL_WRITABLE, wl_bell_ring, wl_event
-from wakeloop.ffi.socket_calls cimport close_descriptor, raise_last_error
+from wakeloop.ffi.socket_calls cimport close_descriptor, last_os_error
 
 import os
 import selectors
@@ -93,7 +93,7 @@ cdef class SystemPoller(Poller):
     def __cinit__(self):
         self.raw = wl_poller_open(&self.bell)
         if not self.raw:
-            raise_last_error()
+            raise last_os_error()
         self.is_open = True
 
     def __dealloc__(self):
@@ -103,7 +103,7 @@ cdef class SystemPoller(Poller):
 
     cdef int change(self, int fd, int before, int after) except -1:
         if wl_poller_watch(self.raw, fd, before, after) < 0:
-            raise_last_error()
+            raise last_os_error()
         return 0
 
     cdef int wait(self, double seconds) except -1:
@@ -114,7 +114,7 @@ cdef class SystemPoller(Poller):
             with nogil:
                 count = wl_poller_wait(self.raw, self.events, self.room, seconds)
         if count < 0:
-            raise_last_error()
+            raise last_os_error()
         return count
 
     cdef int release(self) except -1:

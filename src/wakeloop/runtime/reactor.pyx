@@ -22,7 +22,7 @@ from wakeloop.ffi.csrc cimport (
     wl_waker_drop,
     wl_waker_wake,
 )
-from wakeloop.ffi.socket_calls cimport Identity, identify, raise_last_error
+from wakeloop.ffi.socket_calls cimport Identity, identify, last_os_error
 from wakeloop.runtime.poller cimport Poller
 from wakeloop.runtime.ready_queue cimport ReadyQueue, Runnable
 
@@ -270,7 +270,7 @@ cdef class Reactor:
         registration.fd = fd
         # A made-up number must not size the table.
         if fd >= len(self.registrations) and not identify(fd, &unused):
-            raise_last_error()
+            raise last_os_error()
         with cython.critical_section(self):
             self.registrations.extend([None] * (fd + 1 - len(self.registrations)))
             if self.registrations[fd] is None:

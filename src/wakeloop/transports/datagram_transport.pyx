@@ -8,14 +8,13 @@ from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport take_error
 from wakeloop.ffi.csrc cimport wl_monotonic, wl_queue_holds_only_batch
 from wakeloop.ffi.read_buffer cimport read_buffer
-from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, would_block
 from wakeloop.runtime.reactor cimport READ, Registration
 from wakeloop.transports.raw_socket cimport (
     Address,
     address_from_python,
     address_to_python,
     descriptor_of_plain,
-    last_os_error,
     receive_from,
     same_address,
     send_to,

@@ -28,4 +28,3 @@ cdef int descriptor_of_plain(object sock) except? -1
 cdef object blank_socket()
 cdef object closed_socket(tuple kind)
 cpdef object os_error(int code)
-cdef object last_os_error()

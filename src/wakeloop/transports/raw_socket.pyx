@@ -1,9 +1,9 @@
 """What the transports need in order to make system calls on a socket object's descriptor."""
 
-from cpython.object cimport Py_TYPE, PyObject
-from libc.errno cimport errno
+from cpython.object cimport Py_TYPE
 
 from wakeloop.ffi.capi cimport take_error
+from wakeloop.ffi.socket_calls cimport set_os_error
 
 import _socket
 
@@ -12,10 +12,6 @@ cdef extern from "sys/sockets.h":
     enum:
         AF_INET
         AF_INET6
-
-
-cdef extern from "sys/errors.h":
-    PyObject* wl_raise_os_error(int code)
 
 
 # Not `socket.SocketType` and `socket.socket`, which libraries such as gevent replace.
@@ -66,9 +62,5 @@ def needs_no_lookup(sock, address):
 
 cpdef object os_error(int code):
     """What the socket module would raise for this code, which on Windows is Winsock's."""
-    wl_raise_os_error(code)
+    set_os_error(code)
     return take_error()
-
-
-cdef object last_os_error():
-    return os_error(errno)

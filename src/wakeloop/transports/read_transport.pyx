@@ -8,10 +8,9 @@ from cpython.ref cimport Py_DECREF
 
 from wakeloop.ffi.capi cimport steal, take_error, try_method, try_method_with
 from wakeloop.ffi.read_buffer cimport read_buffer
-from wakeloop.ffi.socket_calls cimport LARGEST_READ, receive, would_block
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, receive, would_block
 from wakeloop.runtime.reactor cimport READ
 from wakeloop.transports.connection cimport Connection
-from wakeloop.transports.raw_socket cimport last_os_error
 
 import logging
 from asyncio import BufferedProtocol

@@ -10,15 +10,10 @@ from cpython.ref cimport Py_DECREF
 
 from wakeloop.aio.handle cimport call_soon
 from wakeloop.ffi.capi cimport take_error, try_method
-from wakeloop.ffi.socket_calls cimport LARGEST_READ, would_block
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, would_block
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.reactor cimport WRITE
-from wakeloop.transports.raw_socket cimport (
-    Address,
-    accept_connection,
-    descriptor_of_plain,
-    last_os_error,
-)
+from wakeloop.transports.raw_socket cimport Address, accept_connection, descriptor_of_plain
 from wakeloop.transports.read_transport cimport ReadTransport
 from wakeloop.transports.write_buffer cimport (
     WriteBuffer,
