@@ -5,8 +5,8 @@ between them. If the whole state is one word, the processor can replace it in on
 is then a plain function from the old word to the new, and whoever turns SCHEDULED on puts the task
 in the queue.
 
-A task with no flag is idle. Write the four functions that are missing. Afterwards, compare them
-with csrc/task_state.h.
+A task with no flag is idle. Write the four functions that are missing. Each only returns the new
+word. Afterwards, compare them with csrc/task_state.h.
 
 Test it with: python -m unittest --failfast tests.test_ex5
 """
@@ -43,10 +43,13 @@ def wake(word: int) -> int:
 
 
 def drop(word: int) -> int:
-    """Give one waker up. If that leaves an idle task with none, schedule it to find out."""
+    """Give one waker up. If an idle task has none left, schedule it, so that `park` can raise."""
     raise NotImplementedError("write drop")
 
 
 def park(word: int) -> int:
-    """The poll has returned PENDING. Raise `wl.LostWakeError` if no other poll can ever come."""
+    """The poll has returned PENDING, so the task stops RUNNING. It may be owed another poll.
+
+    Raise `wl.LostWakeError` if no other poll can ever come.
+    """
     raise NotImplementedError("write park")

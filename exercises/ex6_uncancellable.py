@@ -4,10 +4,13 @@
 You need not remember the request, since by rule 1 the task keeps it. A wrapper must also pass
 `close` and `put_back` on to its future.
 
-`Grace` is the same, with a limit. The future has `seconds` from the first request. Then call its
-`begin_cancel` after all, and pass on any later request too. If it has work to wind down, poll it to
-the end of that. If not, raise `asyncio.CancelledError`, and the task will call your `close`.
-`wl.sleep(seconds)` is a future that you can poll. It keeps its waker until it is ready or closed.
+`Grace` is the same, but it puts the cancellation off only for a while.
+
+- The first request starts a timer of `seconds`. `wl.sleep(seconds)` is a future that you can poll.
+- When the timer is ready, call the future's `begin_cancel`. If that returns True, go on polling the
+  future. If not, raise `asyncio.CancelledError`, and the task will call your `close`.
+- From then on, pass each new request straight to the future.
+- A timer keeps its waker until it is ready or closed, so close it once you no longer need it.
 
 Test it with: python -m unittest --failfast tests.test_ex6
 """
