@@ -1,6 +1,11 @@
 """The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones.
 
 Each private name of asyncio's that is used or overridden here is listed in `aio/private.pyx`.
+
+The hot paths pass by `_ready`, `_scheduled`, `_selector`, `_run_once` and `Handle._run`, and by any
+patch of `time.monotonic`, `socket.send`, `SSLObject.write` or `BaseEventLoop.create_task`. They
+enter a `context=` in C, so it must be a real `contextvars.Context`. A transport has no `_buffer`,
+and its `_sock`, `_extra` and `_protocol` are read-only.
 """
 
 import os

@@ -93,6 +93,7 @@ cdef class Handle(Runnable):
 
     cpdef cancel(self):
         """Keep the callback from running, and let go of it and its arguments."""
+        # Unlike Python 3.14's, a cancel from another thread does not wait for a running callback.
         with cython.critical_section(self):
             if not self.is_cancelled:
                 self.is_cancelled = True

@@ -17,7 +17,10 @@ SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class MemoryWatch:
-    """The most that the command's processes held together. The kernel keeps only each one's."""
+    """The most that the command's processes held together. The kernel keeps only each one's.
+
+    The figure is sampled, and a page that processes share counts once for each of them.
+    """
 
     def __init__(self) -> None:
         self.peak = 0
