@@ -5,7 +5,8 @@ them woke it, and polls them all. A thousand children that finish one by one cos
 polls.
 
 Make it a small executor. Give each child a waker of its own, from `wl.Waker.from_fn`, which notes
-that child and then wakes whoever polled the `Join` last. You need not think about threads.
+that child and then wakes whoever polled the `Join` last. Let go of that waker once the `Join` is
+ready or closed. You need not think about threads.
 
 Test it with: python -m unittest --failfast tests.test_ex4
 """
