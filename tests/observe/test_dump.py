@@ -8,6 +8,7 @@ import threading
 import tracemalloc
 
 import pytest
+from lacks import needs_fork
 from support import Gate, run_script, settle
 
 import wakeloop as wl
@@ -329,3 +330,42 @@ def test_a_running_task_can_be_dumped_however_often_its_line_has_run():
         wl.run(main())
     """)
     assert output == "True\n"
+
+
+def test_a_loop_that_is_still_being_made_is_left_out():
+    reports = []
+
+    class Interrupted(wl.EventLoop):
+        def _make_self_pipe(self):  # A system call, at which another thread may run.
+            reports.append(wl.dump())
+            super()._make_self_pipe()
+
+    Interrupted().close()
+    assert reports[0].startswith("No wakeloop executor has a task.")
+
+
+@needs_fork
+def test_a_child_forked_inside_a_task_shows_only_its_own_executor():
+    output = run_script("""
+        import multiprocessing, wakeloop as wl
+
+        async def own():
+            print(wl.dump().count("An executor with"), flush=True)
+
+        async def main():
+            child = multiprocessing.get_context("fork").Process(target=lambda: wl.run(own()))
+            child.start()
+            child.join()
+
+        wl.run(main())
+    """)
+    assert output == "1\n"
+
+
+def test_a_files_name_may_be_a_subclass_of_str():
+    class Path(str):
+        pass
+
+    plugin = {"wl": wl}
+    exec(compile("async def nap(): await wl.sleep(60)", Path("plugin.py"), "exec"), plugin)
+    assert 'File "plugin.py"' in dump_beside(lambda: wl.spawn(plugin["nap"]()))

@@ -264,3 +264,21 @@ def test_a_recording_that_a_hang_starts_keeps_its_short_switch_interval():
         recordings.enter_context(wl.on_hang(0.01, start_another))
         assert wl.run(main(), debug=False) < usual
     assert sys.getswitchinterval() == usual
+
+
+def test_names_that_are_subclasses_of_str_do_not_stop_the_loop():
+    class Text(str):
+        pass
+
+    async def handler():
+        await blocks_and_waits()
+
+    handler.__qualname__ = Text("renamed")
+    handler.__code__ = handler.__code__.replace(co_filename=Text("plugin.py"))
+
+    async def main():
+        await wl.spawn(handler())
+        return wl.metrics().stalls
+
+    (stall,) = (stall for stall in wl.run(main()) if stall.coroutine == "renamed")
+    assert stall.stack[0].startswith("plugin.py:")

@@ -6,6 +6,7 @@ not even its `__repr__`, and no bytecode, where a signal handler could raise.
 
 cimport cython
 from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport uint64_t
 
 from wakeloop.aio.future cimport AsyncioFuture
@@ -71,6 +72,11 @@ cdef tuple INSTALLED = tuple([
 ])
 
 
+cdef str plain(text):
+    """A name or a path may be of a subclass of str, which Cython's `str` would refuse."""
+    return PyUnicode_FromObject(text)
+
+
 cdef int remoteness(str filename) except -1:
     if filename.startswith(PACKAGE):
         return 2
@@ -79,8 +85,9 @@ cdef int remoteness(str filename) except -1:
     return 2 if filename.startswith((STANDARD_LIBRARY, "<frozen ")) else 0
 
 
-def library_of(str filename):
+def library_of(file):
     """The top-level package or module that a file belongs to. "" for the program's own code."""
+    cdef str filename = plain(file)
     if not remoteness(filename):
         return ""
     if filename.startswith(PACKAGE):
@@ -96,7 +103,7 @@ cdef list from_nearest(list calls):
     cdef int distance, least = 3
     cdef Py_ssize_t index, nearest = 0
     for index in reversed(range(len(calls))):
-        distance = remoteness(calls[index][0].co_filename)
+        distance = remoteness(plain(calls[index][0].co_filename))
         if distance < least:
             nearest, least = index, distance
     return calls[nearest:]
@@ -181,7 +188,7 @@ cdef str name_of_future(future):
     if isinstance(future, Operation):  # Without the arguments, which may be the program's data.
         socket, _, method = repr(future).partition("(")[0].rpartition(".")
         return f"{socket.lstrip('<').partition(' ')[0]}.{method}()"
-    return type(future).__name__
+    return plain(type(future).__name__)
 
 
 cdef object unwrapped(runnable):
@@ -196,9 +203,8 @@ cdef str name_of_code(runnable):
     runnable = unwrapped(runnable)
     if type(runnable) is Awaiter:
         return name_of_future((<Awaiter>runnable).future)
-    if type(runnable).__name__ in NAMED:
-        return runnable.__qualname__
-    return type(runnable).__name__
+    kind = type(runnable).__name__
+    return plain(runnable.__qualname__ if kind in NAMED else kind)
 
 
 cdef object asyncio_task_stepped_by(callback):
@@ -212,8 +218,9 @@ cdef object asyncio_task_stepped_by(callback):
 cpdef list open_loops():
     """Iterating the WeakSet would run bytecode, where the sampler could lose the GIL."""
     loops = [reference() for reference in every_loop.data.copy()]
-    # A loop is listed before its __init__ has run.
-    loops = [loop for loop in loops if not getattr(loop, "_closed", True)]
+    # A loop is listed before its __init__ has run, and asyncio's sets `_transports` last.
+    loops = [loop for loop in loops if hasattr(loop, "_transports")]
+    loops = [loop for loop in loops if not loop._closed and not loop._is_inherited]
     return sorted(loops, key=attrgetter("_number"))
 
 

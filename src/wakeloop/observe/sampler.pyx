@@ -216,7 +216,7 @@ def _start_in_next_turn():
     for loop in open_loops() if subscribers else ():
         try:
             loop.call_soon_threadsafe(_start)
-        except RuntimeError:  # The loop has closed, or belongs to the parent process.
+        except RuntimeError:  # The loop has closed.
             pass
 
 
