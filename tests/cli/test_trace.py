@@ -87,3 +87,44 @@ def test_a_thread_that_outlives_the_script_is_recorded_and_a_fork_writes_nothing
     )
     assert shell.wakeloop("trace", "-o", "out.json", "app.py")[2].count("wrote") == 1
     assert "late" in tasks_in(shell.folder / "out.json")
+
+
+@needs_fork
+def test_a_forked_child_has_neither_the_recording_nor_its_signal_handler(shell):
+    shell.write(
+        "app.py",
+        """
+        import asyncio, os, signal, sys, wakeloop
+
+        async def describe():
+            is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+            print(is_default, round(sys.getswitchinterval(), 3), flush=True)
+
+        if not os.fork():
+            os._exit(asyncio.run(describe()) or 0)
+        os.wait()
+        """,
+    )
+    assert shell.wakeloop("trace", "-o", "out.json", "app.py")[:2] == (0, "True 0.005\n")
+
+
+@needs_fork
+def test_a_child_that_is_terminated_as_it_is_forked_dies(shell):
+    shell.write(
+        "app.py",
+        """
+        import os, signal
+
+        ends = set()
+        for _ in range(30):
+            gate, opener = os.pipe()
+            if not (child := os.fork()):
+                os.read(gate, 1)
+                os._exit(0)
+            os.kill(child, signal.SIGTERM)
+            os.write(opener, b".")
+            ends.add(os.waitstatus_to_exitcode(os.wait()[1]))
+        print(ends == {-signal.SIGTERM}, signal.pthread_sigmask(signal.SIG_BLOCK, []))
+        """,
+    )
+    assert shell.wakeloop("trace", "-o", "out.json", "app.py")[:2] == (0, "True set()\n")

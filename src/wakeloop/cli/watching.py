@@ -5,13 +5,15 @@ import errno
 import os
 import shlex
 import signal
+import threading
 from collections.abc import Callable
 
 from wakeloop.cli.launch import Program
-from wakeloop.cli.startup.wakeloop_hooks import handle_if_unhandled, reported, tell
+from wakeloop.cli.startup.wakeloop_hooks import reported, tell
 from wakeloop.observe.words import printable
 from wakeloop.system.commands import ENDING_SIGNALS
-from wakeloop.trace import record
+from wakeloop.system.forks import register_at_fork
+from wakeloop.trace.recording import Recording, record
 from wakeloop.trace.text import summary
 
 NOTHING_RAN = (
@@ -47,18 +49,40 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
             outcome = f"cannot write {output!r}: {error.strerror}"
         tell(f"wakeloop trace: {printable(outcome)}\n")
 
-    def write_and_die_of(number: signal.Signals) -> Callable[[], None]:
-        def handler() -> None:
-            signal.signal(number, signal.SIG_DFL)
-            try:
-                write()
-            finally:
-                signal.raise_signal(number)
-
-        return handler
+    def write_and_die(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            write()
+        finally:
+            signal.raise_signal(number)
 
     # Registered first, it runs last: after the program's own threads and exit handlers.
     atexit.register(write)
     for number in ENDING_SIGNALS:
-        handle_if_unhandled(number, write_and_die_of(number))
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, write_and_die)
+    keep_from_forked_children(recording, write_and_die)
     recording.__enter__()
+
+
+def keep_from_forked_children(recording: Recording, handler: Callable[[int, object], None]) -> None:
+    """With a handler in Python, a child would outlive `terminate()` while it is in a C call.
+
+    The signals are blocked during the fork, since Python forgets one that a new child has caught.
+    """
+    forking = threading.local()
+
+    def block() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def start_child() -> None:
+        for number in ENDING_SIGNALS:
+            if signal.getsignal(number) is handler:
+                signal.signal(number, signal.SIG_DFL)
+        unblock()
+        recording.__exit__()
+
+    register_at_fork(before=block, after_in_parent=unblock, after_in_child=start_child)

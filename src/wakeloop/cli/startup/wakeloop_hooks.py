@@ -63,7 +63,7 @@ def install(loop: str, receipt: str = "") -> None:
     else:
         sys.meta_path.insert(0, switch)
     if not receipt and hasattr(_signal, "SIGUSR1"):
-        handle_if_unhandled(_signal.SIGUSR1, print_dump)
+        dump_on(_signal.SIGUSR1)
 
 
 class Switch:
@@ -170,15 +170,15 @@ def tell(text: str) -> None:
     write(2, "w", getattr(sys.__stderr__, "encoding", None), text)
 
 
-def handle_if_unhandled(number: int, handler: Callable[[], None]) -> None:
+def dump_on(number: int) -> None:
     """The program starts later, so a handler of its own replaces this one."""
     try:
         if _signal.getsignal(number) == _signal.SIG_DFL:
-            _signal.signal(number, lambda *_: handler())
+            _signal.signal(number, print_dump)
     except ValueError:  # Only the main interpreter handles signals.
         pass
 
 
-def print_dump() -> None:
+def print_dump(*_: object) -> None:
     dump = getattr(sys.modules.get("wakeloop"), "dump", None)
     tell(dump() if dump else "No wakeloop executor has a task.\n")
