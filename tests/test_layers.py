@@ -35,7 +35,7 @@ LAYERS = """
     attach: __init__ protocol answer doorbell ring
     : policy __init__ otel
     cli.startup: wakeloop_hooks sitecustomize __init__
-    cli: launch results comparison watching asking attach __init__
+    cli: output launch results comparison watching asking attach __init__
     pyinstaller: hook-wakeloop __init__
     : __main__
 """

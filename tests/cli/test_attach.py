@@ -411,3 +411,19 @@ def test_wakeloop_can_be_imported_on_a_thread_that_threading_takes_for_the_main_
     """,
     )
     assert shell.python("app.py")[:2] == (0, "wakeloop\n")
+
+
+@needs_a_way_to_ring
+def test_ps_spells_out_what_its_output_cannot_encode(shell, start):
+    service = start(SERVICE.replace("\\x1b[2J", "\\u4efb"))
+    shell.variables["PYTHONIOENCODING"] = "ascii"
+    assert "\\u4efb: waiting" in ps(shell, service)
+
+
+@needs_signals
+def test_ps_is_quiet_when_its_reader_has_gone(shell, start):
+    service, (reader, writer) = start(SERVICE), os.pipe()
+    os.close(reader)
+    command = shell.start("-m", "wakeloop", "ps", str(service.pid), stdout=writer)
+    os.close(writer)
+    assert shell.finish(command) == (0, None, "")

@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any
 
 from wakeloop.cli.asking import SIGURG, Answer, AttachError, ask
+from wakeloop.cli.output import show
 from wakeloop.observe.report import as_text
 from wakeloop.observe.stacks import Call, describe_stack
 from wakeloop.observe.words import printable
@@ -23,9 +24,9 @@ def ps(pid: int, as_json: bool) -> int:
     reports = {each: report_in(answer, each) for each, answer in answers.items()}
     if as_json:
         own = reports.pop(pid, report_in({}, pid))
-        print(json.dumps(own | {"descendants": list(reports.values())}, indent=2))
+        show(json.dumps(own | {"descendants": list(reports.values())}, indent=2) + "\n")
     else:
-        sys.stdout.write("\n".join(map(describe, reports.values())))
+        show("\n".join(map(describe, reports.values())))
     return int(any("error" in answer for answer in answers.values()))
 
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wakeloop.cli import launch
+from wakeloop.cli.output import show
 from wakeloop.cli.results import Run, Trial, as_data, as_table
 from wakeloop.cli.startup import wakeloop_hooks
 from wakeloop.system.commands import ENDING_SIGNALS, STOPWATCH
@@ -43,7 +44,7 @@ def compare(program: launch.Program, options: argparse.Namespace) -> int:
     finally:
         show_progress("")
     data = as_data(program.words(), trials)
-    print(json.dumps(data, indent=2) if options.json else as_table(data))
+    show((json.dumps(data, indent=2) if options.json else as_table(data)) + "\n")
     if others := [entry["loop"] for entry in data["loops"] if entry.get("same_output") is False]:
         print(
             f"wakeloop compare: the output on {', '.join(others)} differs from that on "
