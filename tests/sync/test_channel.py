@@ -317,6 +317,21 @@ def test_a_channel_closes_with_its_last_sender_and_a_closed_clone_sends_nothing(
     assert run_anywhere(main()) == ["second"]
 
 
+def test_a_send_is_refused_if_its_sender_closes_just_before_it_joins_the_line():
+    def clone(data):  # Another thread's close can come at this same point.
+        sender.close()
+        return wl.RawWaker(data, vtable)
+
+    other, receiver = wl.channel(1)
+    sender = other.clone()
+    other.try_send("first")
+    vtable = wl.RawWakerVTable(clone, id, id, id)
+    cx = wl.Context(wl.Waker.from_raw(wl.RawWaker(None, vtable)))
+    with pytest.raises(wl.ChannelClosed):
+        sender.send("refused").poll(cx)
+    assert drain(receiver) == ["first"]
+
+
 @pytest.mark.parametrize("start", [wl.spawn_local, asyncio.create_task])
 def test_a_fan_in_ends_though_a_producer_is_cancelled_before_it_starts(start):
     async def produce(sender):

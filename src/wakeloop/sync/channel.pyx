@@ -11,9 +11,9 @@ from cpython.ref cimport Py_INCREF
 
 from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport RawPending
-from wakeloop.core.waker cimport Waker
+from wakeloop.core.waker cimport Context, Waker
 from wakeloop.ffi.capi cimport install_traverse, steal
-from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
+from wakeloop.ffi.csrc cimport wl_waker, wl_waker_wake_by_ref
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
 from wakeloop.sync.wait_queue cimport Place, Queued, WaitQueue, place_in, wake_all
 
@@ -151,7 +151,7 @@ cdef class Channel:
         dropped_outside = []  # A list frees a long chain of channels without deep recursion.
         with cython.critical_section(self):
             self.closed = True
-            self.returned.clear()
+            del self.returned[:]
             while self.queued.count:
                 dropped_outside.append(steal(wl_fifo_pop(&self.queued)))
         return self.close()
@@ -335,6 +335,11 @@ cdef class Send(Queued):
         self.sender = self.message = None
         keep_spare(&spare_send, self)
         return None
+
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        outcome = Queued.do_poll(self, waker, cx)
+        # Closing one of several senders wakes only the sends that were in line by then.
+        return self.do_poll_now() if outcome is RawPending and self.sender.is_closed else outcome
 
     cdef Place new_place(self):
         count_wait(self.sender, 1)
