@@ -84,8 +84,12 @@ cdef class OneshotReceiver(Future):
             )
         with cython.critical_section(self):
             if self.wait is None:
-                self.wait = self.receiver.recv()
+                self.wait = self.new_wait()
             return self.wait
+
+    cdef Future new_wait(self):
+        """This takes no lock, so the caller's critical section cannot lapse."""
+        return self.receiver.recv()
 
     cdef object raw_poll(self, const wl_waker* waker, Context cx):
         return self.note(self.current_wait().raw_poll(waker, cx))
