@@ -8,6 +8,7 @@ import os
 import random
 import select
 import socket
+import threading
 
 import pytest
 from certificates import CLIENT, SERVER
@@ -314,6 +315,37 @@ def test_a_flush_ends_when_another_has_sent_the_last_byte():
             theirs.recv(len(taken), socket.MSG_WAITALL)
             await pass_turns(10)
             assert flusher.done()
+
+    wl.run(main())
+
+
+@needs_unix_sockets
+def test_two_threads_can_drain_the_two_layers_of_tls_inside_tls():
+    """The lower layer's drain wakes the upper one's, while another thread is on its way down."""
+
+    async def main():
+        async with connected() as (lower, far_lower):
+            near, far = await wl.join(
+                lower.start_tls(CLIENT, "localhost"), far_lower.start_tls(SERVER)
+            )
+            rival = threading.Thread(target=near._drain, daemon=True)
+
+            def on_room():
+                rival.start()
+                rival.join(0.05)  # It should be waiting for this thread, and hold nothing.
+                near._drain()
+
+            await near.write_buffered(LARGE)
+            flush = near.flush()
+            assert flush.poll(wl.Context(wl.Waker.from_fn(on_room))) is wl.PENDING
+            received = b""
+            while (answer := poll_once(far.read(len(LARGE)))) is not wl.PENDING:
+                received += answer.value
+            lower._drain()
+            rival.join()
+            flush.close()
+            with near, far:
+                assert received + await far.read_exact(len(LARGE) - len(received)) == LARGE
 
     wl.run(main())
 

@@ -255,7 +255,9 @@ cdef class Handshake(Operation):
         cdef TlsStream secure = TlsStream.__new__(TlsStream)
         self.stream.follow_fork()
         self.stream.check_writable()
-        secure.incoming, secure.outgoing, secure.lock = ssl.MemoryBIO(), ssl.MemoryBIO(), RLock()
+        secure.incoming, secure.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        # Layers call down and wake up, so two threads would deadlock over a lock for each.
+        secure.lock = (<TlsStream>self.stream).lock if type(self.stream) is TlsStream else RLock()
         name, is_server = self.server_hostname, self.context.protocol == ssl.PROTOCOL_TLS_SERVER
         try:
             secure.ssl_object = self.context.wrap_bio(
