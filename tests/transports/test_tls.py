@@ -204,6 +204,28 @@ async def test_any_buffer_gets_every_byte_of_a_burst(
     assert server.data == PAYLOAD[:3000]
 
 
+@pytest.mark.parametrize("pauses", [False, True])
+@pytest.mark.parametrize("resumes_first", [False, True])
+async def test_a_buffer_gets_every_byte_that_came_with_the_end_while_it_was_paused(
+    our_loop, contexts, pauses, resumes_first
+):
+    client, server = await secure_pair(contexts, lambda: Offering(bytearray(100), pauses))
+    server.transport.write(b"after the session tickets")
+    await client.until(lambda: client.data)
+    server.transport.pause_reading()
+    tls = server.transport._ssl_protocol
+    if resumes_first:  # In the very turn that finds the end.
+        see_end = tls.eof_received
+        tls.eof_received = lambda: server.transport.resume_reading() or see_end()
+    client.transport.write(PAYLOAD[:3050])
+    client.transport.abort()
+    while not tls._eof_received:
+        await turns()
+    server.transport.resume_reading()
+    await asyncio.gather(client.lost, server.lost)
+    assert server.data == PAYLOAD[:3050]
+
+
 async def test_an_empty_buffer_is_an_error_and_not_the_end(our_loop, contexts):
     our_loop.set_exception_handler(lambda *_: None)
     client, server = await secure_pair(contexts, lambda: Offering(bytearray(), False))

@@ -56,7 +56,7 @@ cdef class TlsFastPath:
     cdef public bint _ssl_writing_paused
 
     cdef object context  # The connection's.
-    cdef bint filled_buffer  # So the last read may have left bytes for the next.
+    cdef bint may_have_more  # Whether bytes may be left for a `BufferedProtocol`'s next buffer.
 
     # Bound methods, looked up once.
     cdef object decrypt, encrypt, feed, drain
@@ -78,9 +78,10 @@ cdef class TlsFastPath:
     def _ssl_buffer_view(self, unused):
         pass
 
-    @cython.critical_section
     def connection_made(self, transport):
-        self.context = getattr(transport, "_wakeloop_context", None)
+        context = getattr(transport, "_wakeloop_context", None)
+        with cython.critical_section(self):
+            self.context = context
         cdef Cork cork = cork_of(transport)
         if cork is not None:
             cork.note_handshake()
@@ -155,7 +156,7 @@ cdef class TlsFastPath:
         """The same, for a `BufferedProtocol`."""
         cdef Py_ssize_t count = 1, filled = 0
         protocol = self._app_protocol
-        self.filled_buffer = False
+        self.may_have_more = False
         # A slice of anything but a memoryview would be a copy.
         space = memoryview(protocol.get_buffer(self._incoming.pending)).cast("B")
         cdef Py_ssize_t size = len(space)
@@ -172,7 +173,7 @@ cdef class TlsFastPath:
             self.note_input(space[:filled])
         space.release()  # The protocol may resize its buffer now.
         if filled == size:
-            self.filled_buffer = True
+            self.may_have_more = True
             self._loop.call_soon(self._do_read, context=self.context)
         if filled:
             protocol.buffer_updated(filled)
@@ -185,40 +186,35 @@ cdef class TlsFastPath:
 
     # At the connection's end asyncio fills one more buffer, and drops whatever does not fit.
 
-    cdef int deliver_the_rest(self) except -1:
-        while self.filled_buffer and not self._app_reading_paused:
-            self.filled_buffer = False
+    cdef bint deliver_the_rest(self) except -1:
+        """False if the protocol has paused, with bytes that may be left for it."""
+        if self._app_protocol_is_buffer and self._incoming.pending:
+            self.may_have_more = True
+        while self.may_have_more and not self._app_reading_paused:
+            self.may_have_more = False
             self._do_read()
-        return 0
+        return not self._app_reading_paused or not (self.may_have_more or self._incoming.pending)
 
-    @cython.critical_section
     def eof_received(self):
         self.deliver_the_rest()
         return Base.eof_received(self)
 
-    @cython.critical_section
     def _resume_reading(self):
         if self._app_reading_paused:
             self._app_reading_paused = False
-            self._loop.call_soon(self._read_again, context=self.context)
+            self._loop.call_soon(self._read_again, context=self._context)
 
-    @cython.critical_section
     def _read_again(self):
-        if self._eof_received:
-            self.deliver_the_rest()
-            if self._app_reading_paused:
-                return
-        Base.buffer_updated(self, 0)
+        if not self._eof_received or self.deliver_the_rest():
+            Base.buffer_updated(self, 0)
 
     # Writing.
 
-    @cython.critical_section
     def _owe_resume_writing(self):
         """The protocol was paused before TLS began. Resume it once it has its new transport."""
         self._app_writing_paused = True
-        self._loop.call_soon(self._resume_if_open, context=self.context)
+        self._loop.call_soon(self._resume_if_open, context=self._context)
 
-    @cython.critical_section
     def _resume_if_open(self):
         if self._app_protocol is not None:
             self._control_app_writing()
