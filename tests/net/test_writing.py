@@ -350,6 +350,33 @@ def test_two_threads_can_drain_the_two_layers_of_tls_inside_tls():
     wl.run(main())
 
 
+@needs_unix_sockets
+def test_a_drain_that_ends_late_does_not_strand_what_a_worker_has_buffered_since():
+    async def main():
+        ours, theirs = socket.socketpair()
+        has_written = threading.Event()
+
+        async def write():
+            await near.write_buffered(LARGE)
+            await wl.yield_now()
+            has_written.set()
+
+        def on_sent():  # The stream's lock lapses here, as it can at the reactor's lock.
+            flush.close()
+            wl.spawn(write())
+            has_written.wait()
+
+        with UnixStream(ours) as near, UnixStream(theirs) as far:
+            taken = await fill_up(near)
+            await near.write_buffered(b"x")
+            flush = near.flush()
+            assert flush.poll(wl.Context(wl.Waker.from_fn(on_sent))) is wl.PENDING
+            theirs.recv(len(taken))
+            assert await far.read_exact(1 + len(LARGE)) == b"x" + LARGE
+
+    wl.run(main(), workers=1)
+
+
 def test_aclose_cuts_another_tasks_write_and_does_not_wait_for_it(on_a_pair, monkeypatch):
     async def test(near, far):
         writer = await started(near.write_all(LARGE))

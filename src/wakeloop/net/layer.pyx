@@ -137,8 +137,15 @@ cdef class Layer(Socket):
         cdef Waker waker
         while bottom.fd >= 0 and self.forks == fork_count():
             announcements, state = bottom.announcements, self.push()
-            if state == DONE or state == FAILED or bottom.fd < 0:
+            if state == FAILED or bottom.fd < 0:
                 break
+            if state == DONE:
+                if self.drainer is not None:
+                    self.drainer.cancel()
+                # The lock may have lapsed, so that wait may have been for another thread's bytes.
+                if self.backlog():
+                    continue
+                return 0
             registration = bottom.register_here() if has_reactor() else bottom.registration
             if registration is None or registration.reactor.closed:
                 break
