@@ -13,6 +13,7 @@ import random
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Literal, NoReturn
 
@@ -60,9 +61,11 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     # While an object's __dict__ is unused, the interpreter finds its methods twice as fast.
     __slots__ = (
         "_job_queues",
+        "_latecomers",
         "_lookup_pool",
         "_pool_lock",
         "_pool_threads",
+        "_servers",
         "_signal_log",
         "_streams",
         "_ticked",
@@ -79,6 +82,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
         self._ticking = self._ticked = False
         self._streams, self._unstarted, self._signal_log = {}, {}, SignalLog()
+        self._servers, self._latecomers = weakref.WeakSet(), {}
         self._forget_pools()
         self._timers_are_overridden = any(
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()

@@ -6,6 +6,7 @@ import socket
 import sys
 
 import pytest
+from certificates import SERVER
 from lacks import needs_resource, needs_unix_sockets, skip_stock_loop_on_windows
 from sockets import HOST, Recorder, read_to_end, turns
 from support import descriptor_limit, run_script
@@ -254,6 +255,92 @@ def test_a_client_accepted_as_the_loop_stops_is_cancelled_or_else_served(tasks, 
     server.close()
     with client:
         assert (client.recv(1), len(served)) == (b"", runs_again)
+
+
+def on_a_runner(main, debug):
+    with asyncio.Runner(loop_factory=wl.new_event_loop, debug=debug) as runner:
+        runner.run(main)
+
+
+async def serve_in_a_group(server):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(server.serve_forever())
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12, 1), reason="a server does not wait for its clients")
+@pytest.mark.parametrize("run", [wl.run, on_a_runner])
+@pytest.mark.parametrize("serve", [asyncio.Server.serve_forever, serve_in_a_group])
+@pytest.mark.parametrize("turns_left", range(4))
+def test_a_client_that_comes_as_a_run_ends_does_not_hold_it_up(run, serve, turns_left):
+    clients, gave_up = [], []
+
+    def handle(reader, writer):
+        wl.spawn(reader.read()).add_done_callback(lambda _: writer.close())
+
+    def give_up():
+        gave_up.append(clients[0].close())
+
+    async def main():
+        server = await asyncio.start_server(handle, HOST, 0)
+        wl.spawn(serve(server))
+        await turns()
+        clients.append(client_of(server))
+        asyncio.get_running_loop().call_later(5, give_up)
+        for _ in range(turns_left):
+            await asyncio.sleep(0)
+
+    run(main(), debug=False)  # Debug mode reports a cancelled accept, as asyncio's does.
+    clients[0].close()
+    assert not gave_up
+
+
+@pytest.mark.parametrize("tls", [None, SERVER], ids=["plain", "tls"])
+def test_a_client_accepted_during_a_close_ends_with_its_server(tls):
+    ends, accepted = [], asyncio.Event()
+
+    def make_protocol():
+        accepted.set()
+        return asyncio.Protocol()
+
+    async def linger(server):
+        try:
+            await wl.pending()
+        finally:
+            with client_of(server) as client:
+                await accepted.wait()
+                server.close()
+                ends.append(await wl.timeout(5, read_to_end(client)))
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        wl.spawn(linger(await loop.create_server(make_protocol, HOST, 0, ssl=tls)))
+        await turns()
+
+    wl.run(main())
+    assert ends == [b""]
+
+
+def test_a_server_that_a_cleanup_starts_keeps_its_clients_when_it_closes():
+    replies = []
+
+    async def clean_up():
+        try:
+            await wl.pending()
+        finally:
+            writers = asyncio.Queue()
+            server = await asyncio.start_server(lambda _, w: writers.put_nowait(w), HOST, 0)
+            with client_of(server) as client:
+                with contextlib.closing(await writers.get()) as writer:
+                    server.close()
+                    writer.write(b"bye")
+                replies.append(await read_to_end(client))
+
+    async def main():
+        wl.spawn(clean_up())
+        await turns()
+
+    wl.run(main())
+    assert replies == [b"bye"]
 
 
 def test_accepted_sockets_are_plain_though_the_class_was_replaced_at_import():

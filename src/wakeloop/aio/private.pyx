@@ -63,7 +63,7 @@ AsyncioLoop = find_class(
     _current_handle _debug _default_executor _ensure_fd_no_transport _executor_shutdown_called
     _make_datagram_transport _make_read_pipe_transport _make_self_pipe _make_socket_transport
     _make_ssl_transport _make_subprocess_transport _make_write_pipe_transport _remove_reader
-    _remove_writer _run_once _sendfile_native _start_serving _stopping
+    _remove_writer _run_once _sendfile_native _start_serving _stop_serving _stopping
     _task_factory _transports _write_to_self _getaddrinfo_debug _process_self_data _read_from_self
     _ssock
     """,

@@ -100,6 +100,7 @@ class Executor:
             if self._loop.is_closed():  # By another thread, just now.
                 return None
             try:
+                self._loop._watch_for_latecomers()
                 self._run_to_its_end(self._start_hidden(self._shutdown.end_everything()))
             except BaseException as error:
                 self._release(wait=not isinstance(error, KeyboardInterrupt))

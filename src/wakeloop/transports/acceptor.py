@@ -89,22 +89,29 @@ class Acceptor:
             self.start(transport)
 
     def give_task(self, transport: StreamTransport) -> None:
-        """The loop has stopped before `transport` could start. `Runner` can cancel only a task."""
+        """The loop has stopped before `connection_made` could run. `Runner` cancels only tasks."""
+        has_started = transport.get_protocol() is not None
 
         def start(_: object) -> Ready[None]:
-            self.start(transport)
+            if not has_started:
+                self.start(transport)
             return Ready(None)
 
         # Not a coroutine, which would warn if the loop were closed without running again.
         task = self.loop.create_task(poll_fn(start).__await__(), context=self.context.copy())
         task._log_destroy_pending = False
+        task.add_done_callback(lambda task: transport.close() if task.cancelled() else None)
 
     def start(self, transport: StreamTransport) -> None:
         """Start a plain TCP connection, which needs no task."""
+        loop = self.loop
         try:
             protocol = self.protocol_factory()
             if self.is_serving():
-                transport._start(self.loop, protocol, self.server)
+                transport._start(loop, protocol, self.server)
+                loop._note_client(self.server, transport)
+                loop._unstarted[transport] = self
+                loop.call_soon(loop._unstarted.pop, transport, None)
         except (Exception, asyncio.CancelledError) as error:
             self.report(error)
         finally:

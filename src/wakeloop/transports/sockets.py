@@ -39,12 +39,33 @@ class SocketLoop(LoopCore, SystemLoop):
     # The last transport to have each descriptor. asyncio's `_transports` costs far more to keep.
     _streams: dict[int, weakref.ref[StreamTransport]]
     _transports: weakref.WeakValueDictionary[int, asyncio.BaseTransport]
-    _unstarted: dict[StreamTransport, Acceptor]  # Accepted in this turn, to start in the next.
+    _unstarted: dict[StreamTransport, Acceptor]  # Accepted, but `connection_made` has yet to run.
+    _servers: weakref.WeakSet[asyncio.Server]
+    # Each server's connections that have started since an executor began to close.
+    _latecomers: dict[asyncio.Server, weakref.WeakSet[asyncio.Transport]]
 
     def _give_tasks_to_unstarted(self) -> None:
         unstarted, self._unstarted = self._unstarted, {}
         for transport, acceptor in unstarted.items():
             acceptor.give_task(transport)
+
+    def _watch_for_latecomers(self) -> None:
+        """From now on, a new connection ends with its server.
+
+        A close may cancel a server's task after a client has come. That client's handler would be
+        cancelled only in the next round, and `wait_closed` would keep this round from ending.
+        """
+        self._latecomers = {server: weakref.WeakSet() for server in self._servers}
+
+    def _note_client(self, server: asyncio.Server | None, transport: Any) -> None:
+        if server in self._latecomers:
+            self._latecomers[server].add(transport)
+
+    def _stop_serving(self, sock: socket.socket) -> None:
+        AsyncioLoop._stop_serving(self, sock)
+        for server in [server for server in self._latecomers if not server.sockets]:
+            for transport in list(self._latecomers.pop(server)):
+                transport.abort()
 
     def _ensure_fd_no_transport(self, file: object) -> None:
         reference = self._streams.get(descriptor_of(file))
@@ -68,14 +89,17 @@ class SocketLoop(LoopCore, SystemLoop):
         server: asyncio.Server | None = None,
         context: Context | None = None,
     ) -> Any:
-        if not is_plain(sock):
+        if is_plain(sock):
+            self._check_unused(sock)
+            peername = extra.get("peername") if extra else None
+            transport = open_transport(self, sock, protocol, waiter, peername, server, context)
+        else:
             transport = AsyncioLoop._make_socket_transport(
                 self, sock, protocol, waiter, extra=extra, server=server
             )
-            return pin_context(transport, context)
-        self._check_unused(sock)
-        peername = extra.get("peername") if extra else None
-        return open_transport(self, sock, protocol, waiter, peername, server, context)
+            pin_context(transport, context)
+        self._note_client(server, transport)
+        return transport
 
     def _make_ssl_transport(
         self,
@@ -156,6 +180,8 @@ class SocketLoop(LoopCore, SystemLoop):
             "ssl_handshake_timeout": ssl_handshake_timeout,
             "ssl_shutdown_timeout": ssl_shutdown_timeout,
         }
+        if server is not None:
+            self._servers.add(server)
         Acceptor(
             self, sock, protocol_factory, server, backlog, tls if sslcontext else None, context
         ).listen()
