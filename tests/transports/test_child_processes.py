@@ -168,3 +168,20 @@ def test_a_child_starts_under_a_policy_that_has_no_watcher():
         wakeloop.run(main())
     """)
     assert output == "0\n"
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="asyncio kills such a child from 3.12")
+@pytest.mark.parametrize("runtime", ["asyncio", "wakeloop"])
+def test_a_child_outlives_its_loop(runtime):
+    program = f"""
+        import asyncio, gc, os, sys, {runtime}
+
+        async def main():
+            code = "import sys; sys.stdin.read(); print('alive')"
+            await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdin=until_we_exit)
+
+        until_we_exit, _ = os.pipe()
+        {runtime}.run(main())
+        gc.collect()
+    """
+    assert run_script(program) == "alive\n"

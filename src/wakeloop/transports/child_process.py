@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import subprocess
+import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -19,6 +20,8 @@ logger = logging.getLogger("asyncio")
 # After the exit, `wait()` gives the pipes this long to end, so that it usually leaves nothing open.
 # They may never end: a grandchild can hold them, or nobody may be reading.
 SECONDS_FOR_PIPES = 0.005
+# As on asyncio, where a thread holds a running child's transport before 3.12.
+CHILD_OUTLIVES_ITS_LOOP = sys.version_info < (3, 12)
 
 
 class ChildTransport(asyncio.SubprocessTransport):
@@ -179,7 +182,7 @@ class ChildTransport(asyncio.SubprocessTransport):
         if self._pidfd is not None:  # The loop closed first.
             close(self._pidfd)
             self._pidfd = None
-        if not self._closed:
+        if not self._closed and not (CHILD_OUTLIVES_ITS_LOOP and self._returncode is None):
             warn(f"unclosed transport {self!r}", ResourceWarning, source=self)
             self.close()
 
