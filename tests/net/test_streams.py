@@ -368,3 +368,22 @@ def test_a_reset_that_a_buffered_write_meets_is_not_read_as_the_end():
     got = []
     wl.run(main())
     assert got == []
+
+
+@needs_resets
+@pytest.mark.parametrize("first", ["write_all", "read"])
+def test_a_reset_that_another_call_has_met_is_not_read_as_the_end(first):
+    async def main():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            stream = TcpStream(socket.create_connection(listener.getsockname()))
+            peer = listener.accept()[0]
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        peer.close()
+        select.select([stream], [], [])
+        with stream:
+            with pytest.raises(ConnectionError):
+                await (stream.read(1) if first == "read" else stream.write_all(b"late"))
+            with pytest.raises(ConnectionError):
+                await stream.read(1)
+
+    wl.run(main())

@@ -51,8 +51,8 @@ cdef class Layer(Socket):
         most = min(most, <Py_ssize_t>LARGEST_READ)
         cdef Py_ssize_t count = receive(self.fd, space, most)
         if count < 0 and not would_block():
-            raise last_os_error()
-        # A background send can use up the socket's error, and a reset would then read as the end.
+            raise keep_failure(self, last_os_error())
+        # The kernel gives a socket's error only once, and a reset would then read as the end.
         if count == 0 and self.failure is not None and self.failure.errno != EPIPE:
             raise copy.copy(self.failure)
         self.emptied_in = self.registration if count and count < most else None
@@ -70,7 +70,7 @@ cdef class Layer(Socket):
         """Pass on the start of `data`. Returns how many bytes, or what to wait for."""
         cdef Py_ssize_t count = send(self.fd, data, size, 0)
         if count < 0 and not would_block():
-            raise last_os_error()
+            raise keep_failure(self, last_os_error())
         return WAIT_TO_WRITE if count < 0 else count
 
     cdef Py_ssize_t send_unsent(self) except -1:
@@ -94,7 +94,7 @@ cdef class Layer(Socket):
                 bottom.check_open()
                 state = self.send_unsent()
             except OSError as error:
-                bottom.failure = copy.copy(error)  # With no traceback to hold the stream.
+                keep_failure(bottom, error)
             if bottom.failure is not None or self.backlog() < before:
                 bottom.announce(WRITE)
         if bottom.failure is not None:
@@ -165,6 +165,12 @@ cdef class Layer(Socket):
             if self.beneath is not None:
                 self.beneath.follow_fork()
         return 0
+
+
+cdef object keep_failure(Layer bottom, error):
+    if bottom.failure is None:
+        bottom.failure = copy.copy(error)  # With no traceback to hold the stream.
+    return error
 
 
 cdef inline bint looks_empty(Layer layer) except -1:
