@@ -333,3 +333,60 @@ def test_a_child_that_waits_for_room_has_the_variables_of_whoever_pushed_it(run)
         return await collect(unordered)
 
     assert run(main()) == ["ann", "bob"]
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("wrap", [wl.into_future, wl.uncancellable])
+def test_close_puts_back_a_message_however_far_its_child_has_got(run_anywhere, wrap, turns):
+    async def main():
+        sender, receiver = wl.channel(None)
+        unordered = wl.Unordered()
+        unordered.push(wrap(receiver.recv()))
+        await settle()
+        sender.try_send("kept")
+        for _ in range(turns):
+            await wl.yield_now()
+        unordered.close()
+        await settle()
+        return receiver.try_recv()
+
+    assert run_anywhere(main()) == "kept"
+
+
+def test_a_result_that_outlives_its_unordered_is_still_put_back(run):
+    async def main():
+        lock = wl.Lock()
+        read = anext(wl.Unordered([lock.acquire()]))
+        assert read.put_back(await read)
+        return lock.locked()
+
+    assert not run(main())
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_unread_results_go_back_newest_first(run, was_read):
+    """Datagrams would otherwise change places, and a channel would take quadratic time."""
+
+    class Taken(wl.Future):
+        def __init__(self, number):
+            self.number = number
+
+        def poll(self, cx):
+            return wl.Ready(self.number)
+
+        def put_back(self, value):
+            returned.append(value)
+            return True
+
+    async def main():
+        unordered = wl.Unordered()
+        for number in range(4):
+            unordered.push(Taken(number))
+        await settle()
+        if was_read:
+            await anext(unordered)
+        unordered.close()
+
+    returned = []
+    run(main())
+    assert returned == ([3, 2, 1] if was_read else [3, 2, 1, 0])

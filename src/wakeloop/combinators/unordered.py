@@ -29,6 +29,8 @@ T = TypeVar("T")
 # The future that was pushed, which can put back a result that nobody reads.
 Giver: TypeAlias = Future[T] | None
 
+UNREAD_ERROR = "a child of Unordered() failed, and nobody read its error"
+
 
 class LatestReader:
     """Owns the children outside `async with`, so that a close cancels the reader before them."""
@@ -116,15 +118,21 @@ class Unordered(Generic[T]):
         with self._lock:
             self._close_unstarted()
             children, self._children, self._is_cancelling = self._children, {}, False
-            for child, _, _ in children.values():
+            outcomes, self._outcomes = self._outcomes, deque()
+            tasks = []
+            for child, _, giver in children.values():
+                if giver is not None and child is not giver:
+                    tasks.append((child.target, giver))  # type: ignore[attr-defined]
                 close_child(child)
-            while self._outcomes:
-                outcome, giver = self._outcomes.popleft()
-                if isinstance(outcome, Ready):
-                    if giver is not None:
-                        put_back(giver, outcome.value)
-                elif not isinstance(outcome, CancelledError):
-                    report("a child of Unordered() failed, and nobody read its error", outcome)
+            # Newest first, so that each value goes back at the front of its queue.
+            for task, giver in reversed(tasks):
+                put_back_when_done(task, giver)
+            for outcome, giver in reversed(outcomes):
+                if isinstance(outcome, Ready) and giver is not None:
+                    put_back(giver, outcome.value)
+            for outcome, _ in outcomes:
+                if not isinstance(outcome, (Ready, CancelledError)):
+                    report(UNREAD_ERROR, outcome)
         self._changed.wake()
 
     async def aclose(self) -> None:
@@ -271,6 +279,23 @@ class Unordered(Generic[T]):
             return PENDING if self._children else Ready(None)
 
 
+def put_back_when_done(task: "asyncio.Task[T]", giver: Future[T]) -> None:
+    """A closed child's task may have a value already, or get one in spite of its cancellation."""
+
+    def settle(task: "asyncio.Task[T]") -> None:
+        if task.cancelled():
+            return
+        if (error := task.exception()) is None:
+            put_back(giver, task.result())
+        else:
+            report(UNREAD_ERROR, error)
+
+    if task.done():
+        settle(task)
+    else:
+        getattr(task, "call_when_done", task.add_done_callback)(settle)
+
+
 def mark_woken(woken: deque[int], number: int, changed: AtomicWaker) -> None:
     woken.append(number)
     changed.wake()
@@ -309,12 +334,13 @@ class Next(Future[T]):
 
     def put_back(self, value: T) -> bool:
         source = None if self._taken_from is None else self._taken_from()
-        self._taken_from = None
-        if source is not None:
-            with source._lock:
-                source._outcomes.appendleft((Ready(value), self._giver))
-            source._changed.wake()
-        return source is not None
+        giver, self._giver, self._taken_from = self._giver, None, None
+        if source is None:
+            return giver is not None and put_back(giver, value)
+        with source._lock:
+            source._outcomes.appendleft((Ready(value), giver))
+        source._changed.wake()
+        return True
 
     def close(self) -> None:
         source, self._source, self._was_used = self._source, None, True
