@@ -5,11 +5,12 @@ import time
 
 import pytest
 from certificates import CLIENT, SERVER
+from lacks import needs_unix_sockets
 from probes import NOBODY, started
 from streams import LARGE
 
 import wakeloop as wl
-from wakeloop.net import TcpListener, UdpSocket, UnixStream
+from wakeloop.net import TcpListener, TcpStream, UdpSocket, UnixListener, UnixStream
 
 
 def test_bytes_that_are_put_back_come_first_and_are_searched_again(on_a_pair):
@@ -74,6 +75,38 @@ def test_a_handshake_that_is_put_back_closes_its_stream():
     client, server = wl.run(wl.join(handshake, far.start_tls(SERVER)))
     with server:
         assert handshake.put_back(client) and near.fileno() == -1
+
+
+async def opened_and_put_back(opening):
+    opened = await opening
+    assert opening.put_back(opened)
+    return opened
+
+
+def test_a_connect_or_a_bind_that_is_put_back_closes_its_socket():
+    async def main():
+        with await TcpListener.bind("127.0.0.1", 0) as listener:
+            for opening in (
+                TcpStream.connect(*listener.local_address),
+                TcpListener.bind("127.0.0.1", 0),
+                UdpSocket.bind("127.0.0.1", 0),
+            ):
+                assert (await opened_and_put_back(opening)).fileno() == -1
+
+    wl.run(main())
+
+
+@needs_unix_sockets
+def test_a_join_that_fails_closes_its_unix_sockets_and_leaves_no_file(tmp_path, monkeypatch):
+    async def main():
+        with await UnixListener.bind("open"):
+            assert (await opened_and_put_back(UnixStream.connect("open"))).fileno() == -1
+        with pytest.raises(FileNotFoundError):
+            await wl.join(UnixListener.bind("first"), UnixListener.bind("missing/second"))
+
+    monkeypatch.chdir(tmp_path)
+    wl.run(main())
+    assert not list(tmp_path.iterdir())
 
 
 def test_each_operation_on_a_stream_warns_if_it_is_never_awaited(on_a_pair):

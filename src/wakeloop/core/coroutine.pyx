@@ -77,6 +77,7 @@ cdef class CoroutineFuture(BuiltinFuture):
     cdef object coroutine
     cdef object stopped_at  # An Awaiter, a DoneWaker, an error to throw in, or None.
     cdef bint started
+    cdef bint opens
 
     @property
     def state(self):
@@ -165,6 +166,11 @@ cdef class CoroutineFuture(BuiltinFuture):
         self.coroutine.close()
         return 0
 
+    cdef bint do_put_back(self, value) except -1:
+        if self.opens:
+            value.close()
+        return self.opens
+
 
 def into_future(awaitable):
     """A coroutine, or any other awaitable, as a `Future` that anyone can poll.
@@ -176,4 +182,11 @@ def into_future(awaitable):
         return awaitable
     cdef CoroutineFuture future = CoroutineFuture.__new__(CoroutineFuture)
     future.coroutine = as_coroutine(awaitable, "into_future")
+    return future
+
+
+def opening(coroutine):
+    """As `into_future`, for a coroutine that opens something. Putting that back closes it."""
+    cdef CoroutineFuture future = CoroutineFuture.__new__(CoroutineFuture)
+    future.coroutine, future.opens = as_coroutine(coroutine, "opening"), True
     return future

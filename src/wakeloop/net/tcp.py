@@ -5,7 +5,7 @@ import errno
 import socket
 from typing import Self
 
-from wakeloop.core.coroutine import into_future
+from wakeloop.core.coroutine import opening
 from wakeloop.core.future import Future
 from wakeloop.net.addresses import Address, first_that_works
 from wakeloop.net.listener import Listener
@@ -25,7 +25,7 @@ class TcpStream(Stream):
     @classmethod
     def connect(cls, host: str, port: int) -> Future[Self]:
         """Connect to the first address of `host` that accepts. Cancelling closes the socket."""
-        return into_future(first_that_works(host, port, socket.SOCK_STREAM, cls._connect))
+        return opening(first_that_works(host, port, socket.SOCK_STREAM, cls._connect))
 
     @classmethod
     async def _connect(cls, sock: socket.socket, address: Address) -> Self:
@@ -65,4 +65,4 @@ class TcpListener(Listener[TcpStream]):
             sock.listen(backlog)
             return cls(sock)
 
-        return into_future(first_that_works(host, port, socket.SOCK_STREAM, listen))
+        return opening(first_that_works(host, port, socket.SOCK_STREAM, listen))

@@ -4,7 +4,7 @@ import errno
 import socket
 from typing import TYPE_CHECKING, Any, Self
 
-from wakeloop.core.coroutine import into_future
+from wakeloop.core.coroutine import into_future, opening
 from wakeloop.core.future import Future
 from wakeloop.net.addresses import Address, first_that_works, resolve
 from wakeloop.net.read_checks import check_size
@@ -50,7 +50,7 @@ class UdpSocket(Socket):
             sock.bind(address)
             return cls(sock)
 
-        return into_future(first_that_works(host, port, socket.SOCK_DGRAM, bind))
+        return opening(first_that_works(host, port, socket.SOCK_DGRAM, bind))
 
     def connect(self, host: str, port: int) -> Future[None]:
         """Choose the one peer that `send` goes to, and that datagrams are taken from."""

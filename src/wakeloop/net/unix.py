@@ -6,7 +6,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
-from wakeloop.core.coroutine import into_future
+from wakeloop.core.coroutine import opening
 from wakeloop.core.future import Future
 from wakeloop.net.listener import Listener
 from wakeloop.net.stream import Stream
@@ -40,7 +40,7 @@ class UnixStream(Stream):
     @classmethod
     def connect(cls, path: Path) -> Future[Self]:
         """Connect to the listener at `path`. Cancelling closes the socket."""
-        return into_future(with_new_socket(path, cls._connect))
+        return opening(with_new_socket(path, cls._connect))
 
     @classmethod
     async def _connect(cls, sock: socket.socket, address: bytes) -> Self:
@@ -79,7 +79,7 @@ class UnixListener(Listener[UnixStream]):
                 listener._file = os.path.realpath(address), os.stat(address), os.getpid()
             return listener
 
-        return into_future(with_new_socket(path, listen))
+        return opening(with_new_socket(path, listen))
 
     def close(self) -> None:
         """Close the socket, and remove the file that `bind` made, unless it has been replaced."""
