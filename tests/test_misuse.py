@@ -68,3 +68,24 @@ def test_long_chains_are_freed_without_overflowing_the_stack():
         print("freed")
     """)
     assert output.split() == ["freed"]
+
+
+def test_a_write_that_is_collected_unpolled_lets_go_of_its_data():
+    output = run_script("""
+        import gc, warnings
+        import wakeloop as wl
+
+        warnings.simplefilter("ignore", RuntimeWarning)
+        data = bytearray(b"never sent")
+        near, far = wl.net.UnixStream.pair()
+        with near, far:
+            for view in (lambda: data, lambda: memoryview(data)):
+                cycle = [near.write_all(view())]
+                cycle = [cycle.pop()]  # Newer than the write, which is thus cleared first.
+                cycle.append(cycle)
+                del cycle
+                gc.collect()
+                data += b"."
+        print(len(data))
+    """)
+    assert output.split() == ["12"]

@@ -5,6 +5,7 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject
 
+from wakeloop.core.future cimport warn_never_awaited
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport fork_count
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
@@ -335,6 +336,13 @@ cdef class Write(Operation):
     cdef Py_ssize_t sent
     cdef Place place  # None unless it has had to wait for its turn.
     cdef bint has_turn
+
+    def __del__(self):
+        try:
+            if not self.was_polled and not self.finished:
+                warn_never_awaited(self)
+        finally:
+            self.raw_close()  # The collector would clear `data`, or its owner, with no release.
 
     def __dealloc__(self):
         PyBuffer_Release(&self.data)
