@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import struct
 
 HOST = "127.0.0.1"
 MORE_THAN_A_SOCKET_HOLDS = 1 << 20
@@ -69,6 +70,11 @@ def tcp_pair():
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
         sock.setblocking(False)
     return near, far
+
+
+def reset(sock):
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
 
 
 async def connect(factory=Recorder):

@@ -7,11 +7,11 @@ import errno
 import gc
 import select
 import socket
-import struct
 import threading
 
 import pytest
 from lacks import needs_resets
+from sockets import reset
 from support import settle
 
 import wakeloop as wl
@@ -196,8 +196,7 @@ def test_a_reset_reaches_a_waiting_reader():
     async def main():
         reader = wl.spawn(near.read(1))
         await settle()
-        far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        far.close()
+        reset(far)
         await reader
 
     near, far = tcp_pair()
@@ -355,11 +354,8 @@ def test_a_byte_wakes_one_of_many_readers(pair):
 
 def test_a_reset_that_a_buffered_write_meets_is_not_read_as_the_end():
     async def main():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            stream = TcpStream(socket.create_connection(listener.getsockname()))
-            peer = listener.accept()[0]
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        peer.close()
+        stream, peer = tcp_pair()
+        reset(peer)
         with pytest.raises(ConnectionResetError), stream:
             await stream.write_buffered(b"late")
             await wl.yield_now()
@@ -374,11 +370,8 @@ def test_a_reset_that_a_buffered_write_meets_is_not_read_as_the_end():
 @pytest.mark.parametrize("first", ["write_all", "read"])
 def test_a_reset_that_another_call_has_met_is_not_read_as_the_end(first):
     async def main():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            stream = TcpStream(socket.create_connection(listener.getsockname()))
-            peer = listener.accept()[0]
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        peer.close()
+        stream, peer = tcp_pair()
+        reset(peer)
         select.select([stream], [], [])
         with stream:
             with pytest.raises(ConnectionError):

@@ -6,7 +6,6 @@ import io
 import os
 import random
 import socket
-import struct
 import sys
 import threading
 import tracemalloc
@@ -20,6 +19,7 @@ from sockets import (
     Recorder,
     connect,
     read_to_end,
+    reset,
     tcp_pair,
     turns,
 )
@@ -28,11 +28,6 @@ from support import run_script
 import wakeloop as wl
 
 PAYLOAD = random.Random(1).randbytes(MORE_THAN_A_SOCKET_HOLDS)
-
-
-def reset(sock):
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    sock.close()
 
 
 # Reading.

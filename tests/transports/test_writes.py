@@ -5,7 +5,6 @@ import contextlib
 import os
 import select
 import socket
-import struct
 
 import pytest
 from lacks import skip_stock_loop_on_windows
@@ -14,6 +13,7 @@ from sockets import (
     Recorder,
     connect,
     read_to_end,
+    reset,
     send_behind,
     tcp_pair,
     turns,
@@ -129,8 +129,7 @@ async def test_a_send_that_fails_is_seen_inside_write(loop):
 
     def answer(transport):
         far = next(far for near, _, far in connections if near is transport)
-        far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        far.close()
+        reset(far)
         transport.write(b"to nobody")
         closing.append(transport.is_closing())
 
