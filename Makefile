@@ -38,7 +38,7 @@ lint: build $(VENV)/.has-lint
 	$(BIN)/ruff format --check
 	PATH="$(BIN):$$PATH" cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --follow-imports silent src/wakeloop/system/windows_*.py
+	$(BIN)/mypy --platform win32 --follow-imports silent $$(find src -name 'windows_*.py')
 	$(BIN)/python -m mypy.stubtest wakeloop --concise --allowlist tests/stubtest_allowlist.txt
 
 # The tests again, with the interpreter's own checks on.
@@ -76,7 +76,7 @@ platforms:
 # Free-threaded Python's allocator otherwise keeps up to 30 MiB of freed pages, which looks like growth.
 SECONDS_TO_SOAK ?= 60
 soak: build
-	MIMALLOC_PURGE_DELAY=0 $(BIN)/python tests/soak.py $(SECONDS_TO_SOAK)
+	MIMALLOC_PURGE_DELAY=0 $(BIN)/python tests/scripts/soak.py $(SECONDS_TO_SOAK)
 
 # Every row, or those named in ARGS. For its options: make bench ARGS=--help
 bench: build $(VENV)/.has-bench

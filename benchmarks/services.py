@@ -52,7 +52,7 @@ def tokio_version() -> str:
 
 
 def build_native_wake() -> None:
-    build_extension = runpy.run_path(HERE.parent / "tests/native/building.py")["build_extension"]
+    build_extension = runpy.run_path(HERE.parent / "tests/helpers/building.py")["build_extension"]
     build_extension(HERE / "native_wake.c", BUILD)
 
 

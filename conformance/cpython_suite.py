@@ -14,7 +14,7 @@ from test.test_asyncio import (
     test_tasks,
     utils,
 )
-from wakeloop.aio.future import AsyncioFuture
+from wakeloop.loop.future import AsyncioFuture
 
 import wakeloop
 

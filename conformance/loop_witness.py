@@ -45,7 +45,7 @@ def announce(loop: asyncio.AbstractEventLoop | None) -> None:
 
 def is_ours(loop: object) -> bool:
     # No import: a child that lacks wakeloop must be watched all the same.
-    return isinstance(loop, getattr(sys.modules.get("wakeloop.event_loop"), "EventLoop", ()))
+    return isinstance(loop, getattr(sys.modules.get("wakeloop.loop.event_loop"), "EventLoop", ()))
 
 
 def note(sighting: str) -> None:

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Callable, Generator
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.event_loop import EventLoop
 
 Script = Generator[float | None, float, None]
 

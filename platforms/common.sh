@@ -6,7 +6,7 @@
 # A platform that can be run also has:
 #   python        the folder of its Python
 #   libraries     the folder of the x86-64 libraries that qemu loads
-#   emulator      the name that tests/lacks.py knows the emulator by
+#   emulator      the name that tests/helpers/lacks.py knows the emulator by
 #   start_python  a function that starts its Python, inside platforms/emulate
 set -euo pipefail
 shopt -s inherit_errexit

@@ -106,7 +106,7 @@ def test_a_wake_takes_each_step_in_order_and_leaves_the_state_word_that_is_shown
     program = PROGRAM.replace("        print(await stream.read(1024))\n", MARKED_AWAIT)
     functions = {symbol_of(step): step.function for step in STEPS}
     (tmp_path / "symbols").write_text(json.dumps(list(functions)))
-    gdb = ["gdb", "-batch", "-nx", "-x", ROOT / "tests/follow_wake.py", "--args"]
+    gdb = ["gdb", "-batch", "-nx", "-x", ROOT / "tests/scripts/follow_wake.py", "--args"]
     command = [*gdb, sys.executable, "-c", program]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
     assert (tmp_path / "visits").exists(), result.stdout + result.stderr

@@ -7,9 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import KILLED, ROOT
-
-PATIENCE = 30
+from support import KILLED, PATIENCE, ROOT
 
 
 @pytest.fixture(scope="module")

@@ -6,44 +6,47 @@ from support import ROOT
 
 SOURCE = ROOT / "src" / "wakeloop"
 
-# From the bottom. A file imports only what is listed before it.
-LAYERS = """
-    system: forks files sockets processes commands unix_stopwatch windows_stopwatch
-    ffi: capi csrc socket_calls read_buffer frames collector lazy_context recycle
-    core: errors thread_state poll python_vtable waker stock_tasks asyncio_bridge await_iterator
-    core: awaiter future basics coroutine
-    runtime: meter observer ready_queue poller clock timers reactor runtime sleep completion cancel
-    runtime: join_future raw_task prefetch current_thread multi_thread
-    aio: private handle attributes future task spawn foreign loop_core all_tasks
-    aio: asyncgens thread_pool signals
-    system: children windows_loop loop __init__
-    transports: raw_socket flusher socket_view write_buffer connection read_transport
-    transports: stream_transport datagram_transport tls start_tls acceptor sockets
-    transports: lookup pidfd child_process
-    : threaded_loop event_loop
-    sync: wait_queue parking channel oneshot locks broadcast watch
-    scopes: task_group timeout
-    combinators: subtask combinator select join uncancellable unordered
-    : time blocking
-    net: async_fd socket read_checks linger buffer layer stream tls
-    net: addresses listener tcp unix udp __init__
-    native: api __init__
-    observe: words probe sampler stall stalls stacks threads connections metrics dump report
-    executor: worker_threads shutdown __init__
-    trace: events ranking tracer replay timeline text trace_event page recording
-    trace: __init__
-    attach: __init__ protocol answer doorbell ring
-    : policy __init__ otel
-    cli.startup: wakeloop_hooks sitecustomize __init__
-    cli: output launch results comparison watching asking attach __init__
-    pyinstaller: hook-wakeloop __init__
-    : __main__
-"""
-ORDER = [
-    f"{package.strip()}.{name}".removesuffix(".__init__").strip(".") or "__init__"
-    for package, _, names in (line.partition(":") for line in LAYERS.splitlines())
-    for name in names.split()
-]
+# Each folder's files and folders, from the bottom. A file imports only what comes before it.
+LAYERS = {
+    "": """system ffi core runtime loop sync tasks net native observe executor trace attach __init__
+        otel cli pyinstaller __main__""",
+    "system": "forks files sockets processes commands unix_stopwatch windows_stopwatch",
+    "ffi": "capi csrc socket_calls read_buffer frames collector lazy_context recycle",
+    "core": """errors thread_state poll python_vtable waker stock_tasks asyncio_bridge
+        await_iterator awaiter future basics coroutine""",
+    "runtime": """meter observer ready_queue poller clock timers reactor runtime sleep completion
+        cancel join_future raw_task prefetch current_thread multi_thread""",
+    "loop": """private handle attributes future task foreign loop_core all_tasks asyncgens
+        thread_pool signals system transports lookup pidfd child_process threaded_loop event_loop
+        policy""",
+    "loop.system": "children windows_loop base_loop",
+    "loop.transports": """raw_socket flusher socket_view write_buffer connection read_transport
+        stream_transport datagram_transport tls start_tls acceptor sockets""",
+    "sync": "wait_queue parking channel oneshot locks broadcast watch",
+    "tasks": """spawn task_group timeout subtask combinator select join uncancellable unordered
+        interval blocking""",
+    "net": """async_fd socket read_checks linger buffer layer stream tls addresses listener tcp unix
+        udp""",
+    "native": "api",
+    "observe": "words probe sampler stall stalls stacks threads connections metrics dump report",
+    "executor": "worker_threads shutdown",
+    "trace": "events ranking tracer replay timeline text trace_event page recording",
+    "attach": "protocol answer doorbell ring",
+    "cli": "startup output launch results comparison watching asking attach",
+    "cli.startup": "wakeloop_hooks sitecustomize",
+    "pyinstaller": "hook-wakeloop",
+}
+
+
+def modules_in(folder):
+    for name in LAYERS[folder].split():
+        module = f"{folder}.{name}".strip(".")
+        if module in LAYERS:
+            yield from modules_in(module)
+        yield module
+
+
+ORDER = list(modules_in(""))
 
 IMPORT = re.compile(
     r"^\s*(?:from wakeloop\.?([\w.]*) c?import \(?\s*([\w, ]*)|c?import wakeloop\.?([\w.]*))", re.M
@@ -73,7 +76,7 @@ def read_imports():
 
 def test_the_scan_finds_both_imports_and_cimports():
     graph = read_imports()
-    assert {"core.awaiter", "aio.private"} <= graph["aio.task"]
+    assert {"core.awaiter", "loop.private"} <= graph["loop.task"]
     assert "net" in graph["__init__"]
 
 
@@ -90,7 +93,7 @@ def test_a_file_imports_only_what_is_listed_before_it():
 
 
 def test_below_asyncios_types_only_the_errors_and_the_bridge_import_asyncio():
-    below = ORDER[: ORDER.index("aio.private")]
+    below = ORDER[: ORDER.index("loop.private")]
     importers = {
         module_name(path)
         for path in SOURCE.rglob("*.p[yx]*")
@@ -123,7 +126,7 @@ NAMES_A_SYSTEM = re.compile(
 )
 
 
-def test_only_the_two_system_folders_name_a_system_or_a_compiler():
+def test_only_the_system_folders_name_a_system_or_a_compiler():
     naming = {
         path.relative_to(ROOT).parent.as_posix(): found[0]
         for folder in (ROOT / "csrc", SOURCE)
@@ -131,4 +134,4 @@ def test_only_the_two_system_folders_name_a_system_or_a_compiler():
         if path.suffix in (".c", ".h", ".py", ".pyx", ".pxd") and path.parent.name != "proofs"
         if (found := NAMES_A_SYSTEM.search(path.read_text("utf-8")))
     }
-    assert naming.keys() == {"csrc/sys", "src/wakeloop/system"}, naming
+    assert naming.keys() == {"csrc/sys", "src/wakeloop/system", "src/wakeloop/loop/system"}, naming

@@ -14,12 +14,11 @@ from collections import Counter
 import pytest
 import trustme
 from lacks import needs_signals
-from support import ROOT
+from support import PATIENCE, ROOT
 
 COMMAND = [sys.executable, "-Werror"]
 # Debug mode would log a step that happens to be slow.
 QUIET = {name: value for name, value in os.environ.items() if name != "PYTHONDEVMODE"}
-PATIENCE = 30
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A solution to exercise 6. The real one is src/wakeloop/combinators/uncancellable.pyx."""
+"""A solution to exercise 6. The real one is src/wakeloop/tasks/uncancellable.pyx."""
 
 from asyncio import CancelledError
 from typing import Any

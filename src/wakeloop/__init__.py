@@ -5,14 +5,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from wakeloop import net, trace
-from wakeloop.aio.spawn import current_task, spawn, spawn_local
-from wakeloop.aio.task import Task
 from wakeloop.attach import doorbell
-from wakeloop.blocking import spawn_blocking
-from wakeloop.combinators.join import join
-from wakeloop.combinators.select import select, timeout
-from wakeloop.combinators.uncancellable import uncancellable
-from wakeloop.combinators.unordered import Unordered
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
 from wakeloop.core.errors import LostWakeError
@@ -20,16 +13,15 @@ from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.python_vtable import RawWaker, RawWakerVTable
 from wakeloop.core.waker import AtomicWaker, Context, Waker
-from wakeloop.event_loop import EventLoop, new_event_loop, new_loop_hooks
 from wakeloop.executor import Executor, run
+from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
+from wakeloop.loop.task import Task
 from wakeloop.native import get_include
 from wakeloop.observe.dump import dump
 from wakeloop.observe.metrics import Metrics, metrics
 from wakeloop.observe.stall import Stall
 from wakeloop.observe.stalls import on_hang, on_stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
-from wakeloop.scopes.task_group import TaskGroup
-from wakeloop.scopes.timeout import TimeoutScope
 from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast
 from wakeloop.sync.channel import (
     ChannelClosed,
@@ -42,7 +34,15 @@ from wakeloop.sync.channel import (
 from wakeloop.sync.locks import Event, Lock, Semaphore
 from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
 from wakeloop.sync.watch import WatchReceiver, watch
-from wakeloop.time import interval
+from wakeloop.tasks.blocking import spawn_blocking
+from wakeloop.tasks.interval import interval
+from wakeloop.tasks.join import join
+from wakeloop.tasks.select import select, timeout
+from wakeloop.tasks.spawn import current_task, spawn, spawn_local
+from wakeloop.tasks.task_group import TaskGroup
+from wakeloop.tasks.timeout import TimeoutScope
+from wakeloop.tasks.uncancellable import uncancellable
+from wakeloop.tasks.unordered import Unordered
 
 __all__ = [
     "PENDING",
@@ -117,8 +117,8 @@ doorbell.listen()
 new_loop_hooks.append(doorbell.listen)
 
 if TYPE_CHECKING:
-    from wakeloop.policy import EventLoopPolicy as EventLoopPolicy
-    from wakeloop.policy import install
+    from wakeloop.loop.policy import EventLoopPolicy as EventLoopPolicy
+    from wakeloop.loop.policy import install
 
     __version__: str
 else:
@@ -128,5 +128,5 @@ else:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("wakeloop")
         if name in ("EventLoopPolicy", "install"):
-            return getattr(importlib.import_module("wakeloop.policy"), name)
+            return getattr(importlib.import_module("wakeloop.loop.policy"), name)
         raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
-from wakeloop.aio.all_tasks import count_tasks
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.all_tasks import count_tasks
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.metrics import snapshot, unsent_bytes_of
 from wakeloop.observe.probe import open_loops
 

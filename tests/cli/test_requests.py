@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from lacks import EMULATOR, needs_file_modes
 from wakeloop.attach.answer import answer_requests
 from wakeloop.attach.protocol import HEADING, PATHS, Request
 
-SOUND = Request(time.time() + 86_400).encode()
+SOUND = Request(9e9).encode()
 
 
 @pytest.fixture

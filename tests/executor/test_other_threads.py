@@ -8,11 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from lacks import SLOWDOWN
-from support import run_script
+from support import PATIENCE, run_script
 
 import wakeloop as wl
-
-PATIENCE = 30
 
 
 def test_debug_mode_lets_another_thread_cancel_as_the_loop_starts():

@@ -7,11 +7,9 @@ import threading
 import time
 
 import pytest
-from support import Gate
+from support import PATIENCE, Gate
 
 import wakeloop as wl
-
-PATIENCE = 30
 
 
 def on_workers(coroutine, workers=2):

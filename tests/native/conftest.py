@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
+from building import build_extension, import_extension
 from lacks import EMULATOR, needs_c_compiler
-from native.building import build_extension, import_extension
 from support import ROOT
 
 

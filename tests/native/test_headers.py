@@ -8,8 +8,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from building import build_extension
 from lacks import needs_c_compiler
-from native.building import build_extension
 from support import ROOT
 
 import wakeloop as wl

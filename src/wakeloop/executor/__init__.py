@@ -8,8 +8,6 @@ from collections.abc import Awaitable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from wakeloop.aio.all_tasks import hide_task
-from wakeloop.aio.task import Task
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import (
     closed_executor,
@@ -17,9 +15,11 @@ from wakeloop.core.errors import (
     require_awaitable,
     wait_for,
 )
-from wakeloop.event_loop import Clock, EventLoop
 from wakeloop.executor.shutdown import Shutdown
 from wakeloop.executor.worker_threads import MOST_WORKERS, Workers
+from wakeloop.loop.all_tasks import hide_task
+from wakeloop.loop.event_loop import Clock, EventLoop
+from wakeloop.loop.task import Task
 from wakeloop.runtime.runtime import executor_is_running, require_executor
 
 T = TypeVar("T")

@@ -6,14 +6,14 @@ import sys
 import threading
 from typing import Any
 
-from wakeloop.aio.all_tasks import awaiters_of, stock_tasks_of
-from wakeloop.aio.asyncgens import closes_a_generator, comes_of_a_cleanup
-from wakeloop.combinators.unordered import LatestReader
 from wakeloop.core.basics import yield_now
-from wakeloop.event_loop import EventLoop
 from wakeloop.executor.worker_threads import Workers
+from wakeloop.loop.all_tasks import awaiters_of, stock_tasks_of
+from wakeloop.loop.asyncgens import closes_a_generator, comes_of_a_cleanup
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.dump import dump
 from wakeloop.runtime.cancel import CancelScope, has_owner
+from wakeloop.tasks.unordered import LatestReader
 
 # A cancelled task may start another. One that always does so must not keep `close` from returning.
 # After three times this many rounds such a task is given up, and reported as destroyed.

@@ -8,13 +8,13 @@ import weakref
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from wakeloop.aio.asyncgens import Closing, start_cleanup
-from wakeloop.aio.spawn import spawn
 from wakeloop.core.basics import yield_now
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.asyncgens import Closing, start_cleanup
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.runtime.multi_thread import MultiThread, share_between_threads
 from wakeloop.runtime.raw_task import current_step
 from wakeloop.runtime.sleep import now, sleep
+from wakeloop.tasks.spawn import spawn
 
 MOST_WORKERS = 1024
 SECONDS_FOR_A_STEP = 1

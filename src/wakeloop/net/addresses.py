@@ -6,8 +6,8 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from wakeloop.blocking import BlockingJob
 from wakeloop.runtime.runtime import require_executor
+from wakeloop.tasks.blocking import BlockingJob
 
 T = TypeVar("T")
 

@@ -11,14 +11,14 @@ import weakref
 from asyncio import AbstractEventLoop, TimerHandle
 from collections.abc import Iterator
 
-from wakeloop.aio.spawn import spawn
-from wakeloop.combinators.select import select
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.basics import poll_fn
 from wakeloop.net.async_fd import AsyncFd
 from wakeloop.net.socket import Socket
 from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.runtime.sleep import sleep
+from wakeloop.tasks.select import select
+from wakeloop.tasks.spawn import spawn
 
 SECONDS_TO_LINGER = 30
 SECONDS_AFTER_A_TICKET = 1  # A server sends its tickets together.

@@ -7,11 +7,11 @@ from typing import Self
 
 from wakeloop.core.coroutine import opening
 from wakeloop.core.future import Future
+from wakeloop.loop.transports.raw_socket import os_error
 from wakeloop.net.addresses import Address, first_that_works
 from wakeloop.net.listener import Listener
 from wakeloop.net.stream import Stream
 from wakeloop.system.sockets import STILL_CONNECTING, allow_quick_restart
-from wakeloop.transports.raw_socket import os_error
 
 
 class TcpStream(Stream):

@@ -23,10 +23,10 @@ import functools
 from contextlib import nullcontext, suppress
 from threading import RLock
 
-from wakeloop.combinators.select import timeout
 from wakeloop.core.coroutine import into_future
 from wakeloop.net import linger
 from wakeloop.runtime.sleep import sleep
+from wakeloop.tasks.select import timeout
 
 cdef enum:
     LARGEST_RECORD = 16384

@@ -5,7 +5,7 @@ from asyncio.sslproto import SSLProtocol
 from collections.abc import Iterator
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.words import count, printable, size
 
 PEERS_SHOWN = 5

@@ -11,10 +11,9 @@ from asyncio import Task
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from wakeloop.aio.private import task_behind
-from wakeloop.aio.spawn import awaited_by
 from wakeloop.core.future import Future
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.event_loop import EventLoop
+from wakeloop.loop.private import task_behind
 from wakeloop.observe.connections import describe_connections
 from wakeloop.observe.probe import (
     all_tasks_of,
@@ -27,6 +26,7 @@ from wakeloop.observe.probe import (
 from wakeloop.observe.stacks import Stack, calls_in, describe_stack, without_reporters
 from wakeloop.observe.threads import describe_threads
 from wakeloop.observe.words import NAMES_SHOWN, count, first_few, printable
+from wakeloop.tasks.spawn import awaited_by
 
 NO_TASKS = "No wakeloop executor has a task.\n"
 LONGEST_REPR = 200

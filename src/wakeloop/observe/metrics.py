@@ -4,8 +4,8 @@ import asyncio
 import itertools
 from typing import NamedTuple
 
-from wakeloop.aio.all_tasks import count_tasks
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.all_tasks import count_tasks
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.connections import connections_of
 from wakeloop.observe.probe import counters_of
 from wakeloop.observe.stall import Stall

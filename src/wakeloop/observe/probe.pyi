@@ -2,7 +2,7 @@ from asyncio import Task
 from types import CodeType
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.event_loop import EventLoop
 
 def tasks_by_executor() -> list[list[Task[Any]]]: ...
 def state_of(task: Task[Any]) -> tuple[str, str, int | None]: ...

@@ -9,12 +9,6 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport uint64_t
 
-from wakeloop.aio.future cimport AsyncioFuture
-from wakeloop.aio.handle cimport TimerHandle
-from wakeloop.aio.spawn cimport future_awaited_by
-from wakeloop.aio.task cimport Task
-from wakeloop.combinators.combinator cimport Combinator
-from wakeloop.combinators.subtask cimport Subtask
 from wakeloop.core.awaiter cimport Awaiter
 from wakeloop.core.future cimport Future
 from wakeloop.core.thread_state cimport fork_count, this_thread
@@ -29,12 +23,18 @@ from wakeloop.ffi.csrc cimport (
     wl_wakers,
 )
 from wakeloop.ffi.frames cimport calls_of, line_of
+from wakeloop.loop.future cimport AsyncioFuture
+from wakeloop.loop.handle cimport TimerHandle
+from wakeloop.loop.task cimport Task
 from wakeloop.net.socket cimport Operation
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.meter cimport Meter
 from wakeloop.runtime.ready_queue cimport task_vtable
 from wakeloop.runtime.runtime cimport Runtime, current_runtime, run_eval_breaker
 from wakeloop.sync.wait_queue cimport Queued
+from wakeloop.tasks.combinator cimport Combinator
+from wakeloop.tasks.spawn cimport future_awaited_by
+from wakeloop.tasks.subtask cimport Subtask
 
 import asyncio
 import os
@@ -44,9 +44,9 @@ from functools import partial
 from operator import attrgetter
 from types import BuiltinFunctionType, CoroutineType, MethodType
 
-from wakeloop.aio.all_tasks import stock_tasks_of
-from wakeloop.aio.loop_core import every_loop
 from wakeloop.core.coroutine import CoroutineFuture
+from wakeloop.loop.all_tasks import stock_tasks_of
+from wakeloop.loop.loop_core import every_loop
 
 
 cdef extern from "Python.h":

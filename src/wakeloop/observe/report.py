@@ -5,7 +5,7 @@ import os
 import time
 from typing import Any
 
-from wakeloop.event_loop import EventLoop
+from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.dump import Dump
 from wakeloop.observe.metrics import Histogram, metrics
 from wakeloop.observe.probe import counters_of, open_loops

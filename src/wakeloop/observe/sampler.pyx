@@ -21,7 +21,7 @@ import _thread
 import atexit
 import sys
 
-from wakeloop.event_loop import new_loop_hooks
+from wakeloop.loop.event_loop import new_loop_hooks
 from wakeloop.system.forks import register_at_fork
 
 cdef Py_ssize_t MOST_PLACES = 1000  # For one step.

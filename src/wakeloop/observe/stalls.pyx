@@ -2,12 +2,12 @@
 
 cimport cython
 
-from wakeloop.aio.handle cimport Handle, call_soon, new_handle
-from wakeloop.aio.task cimport Task
 from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
 from wakeloop.ffi.collector cimport seconds_collecting
 from wakeloop.ffi.csrc cimport wl_monotonic
 from wakeloop.ffi.frames cimport calls_of
+from wakeloop.loop.handle cimport Handle, call_soon, new_handle
+from wakeloop.loop.task cimport Task
 from wakeloop.observe.probe cimport (
     asyncio_task_running_on,
     asyncio_task_stepped_by,

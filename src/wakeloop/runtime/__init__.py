@@ -1,1 +1,1 @@
-"""The executor: a ready queue, timers, a reactor and raw tasks. It needs no event loop."""
+"""The scheduler: a ready queue, tasks, timers, a reactor and the run loop."""

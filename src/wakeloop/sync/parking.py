@@ -5,11 +5,11 @@ import threading
 from asyncio import CancelledError
 from typing import Any, TypeVar
 
-from wakeloop.aio.loop_core import every_loop
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.future import Future
 from wakeloop.core.poll import Ready
 from wakeloop.core.waker import Context, Waker
+from wakeloop.loop.loop_core import every_loop
 from wakeloop.runtime.runtime import executor_is_running
 
 T = TypeVar("T")

@@ -10,9 +10,6 @@ from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
-from wakeloop.aio.handle cimport Handle
-from wakeloop.aio.task cimport Task
-from wakeloop.combinators.combinator cimport Combinator
 from wakeloop.core.awaiter cimport FAILED, Awaiter
 from wakeloop.core.thread_state cimport DISPATCHING_EVENT, FIRING_TIMERS, ThreadState, this_thread
 from wakeloop.ffi.csrc cimport (
@@ -26,6 +23,8 @@ from wakeloop.ffi.csrc cimport (
     wl_slot,
     wl_wakers,
 )
+from wakeloop.loop.handle cimport Handle
+from wakeloop.loop.task cimport Task
 from wakeloop.observe.probe cimport (
     asyncio_task_stepped_by,
     name_of_awaited,
@@ -37,6 +36,7 @@ from wakeloop.observe.sampler cimport Sample
 from wakeloop.runtime.observer cimport Observer
 from wakeloop.runtime.ready_queue cimport Runnable, set_observer
 from wakeloop.runtime.runtime cimport run_eval_breaker
+from wakeloop.tasks.combinator cimport Combinator
 from wakeloop.trace.ranking cimport Ranking
 
 import asyncio

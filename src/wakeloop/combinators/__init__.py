@@ -1,1 +1,0 @@
-"""Futures that wait on other futures: `join`, `select` and `Unordered`, and what they share."""

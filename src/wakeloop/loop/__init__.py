@@ -1,0 +1,1 @@
+"""All that makes the scheduler an asyncio event loop: handles, futures, tasks and transports."""

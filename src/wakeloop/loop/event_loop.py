@@ -1,0 +1,216 @@
+"""The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones.
+
+Each private name of asyncio's that is used or overridden here is listed in `loop/private.pyx`.
+
+The hot paths pass by `_ready`, `_scheduled`, `_selector`, `_run_once` and `Handle._run`, and by any
+patch of `time.monotonic`, `socket.send`, `SSLObject.write` or `BaseEventLoop.create_task`. They
+enter a `context=` in C, so it must be a real `contextvars.Context`. A transport has no `_buffer`,
+and its `_sock`, `_extra` and `_protocol` are read-only.
+"""
+
+import os
+import random
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, Literal, NoReturn
+
+from wakeloop.core.errors import discard
+from wakeloop.loop.asyncgens import start_cleanup
+from wakeloop.loop.child_process import start_child
+from wakeloop.loop.loop_core import every_loop
+from wakeloop.loop.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
+from wakeloop.loop.signals import SignalLog, SignalLoop
+from wakeloop.loop.threaded_loop import ThreadedLoop
+from wakeloop.loop.transports.sockets import SocketLoop
+from wakeloop.system.forks import register_at_fork
+
+Clock = Literal["real", "virtual"]
+Tasks = Literal["wakeloop", "asyncio"]
+
+new_loop_hooks: list[Callable[[], None]] = []
+
+
+class NoSelector:
+    """Stands where asyncio keeps its selector, which only its transports' reprs now look at."""
+
+    def get_key(self, fd: int) -> NoReturn:
+        raise KeyError(fd)
+
+    def close(self) -> None:
+        pass
+
+
+class RefusesNesting(type):
+    """nest_asyncio would swap in a copy of asyncio's turn, which finds nothing here to run."""
+
+    def __setattr__(cls, name: str, value: object) -> None:
+        if str(getattr(value, "__module__", "")).startswith("nest_asyncio"):
+            raise ValueError(
+                "nest_asyncio cannot patch a wakeloop loop, which is not re-entrant: await the "
+                "inner call, run it on another thread, or use asyncio's own loop"
+            )
+        super().__setattr__(name, value)
+
+
+class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
+    """The executor as an `asyncio.AbstractEventLoop`."""
+
+    # While an object's __dict__ is unused, the interpreter finds its methods twice as fast.
+    __slots__ = (
+        "_job_queues",
+        "_latecomers",
+        "_lookup_pool",
+        "_pool_lock",
+        "_pool_threads",
+        "_servers",
+        "_signal_log",
+        "_streams",
+        "_ticked",
+        "_ticking",
+        "_unstarted",
+        *ASYNCIO_LOOP_ATTRIBUTES,
+    )
+
+    _closed: bool
+
+    def __init__(
+        self, *, clock: Clock = "real", seed: int | None = None, tasks: Tasks | None = None
+    ) -> None:
+        self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
+        self._ticking = self._ticked = False
+        self._streams, self._unstarted, self._signal_log = {}, {}, SignalLog()
+        self._servers, self._latecomers = weakref.WeakSet(), {}
+        self._forget_pools()
+        self._timers_are_overridden = any(
+            getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
+        )
+        AsyncioLoop.__init__(self, NoSelector())
+        for hook in new_loop_hooks:
+            hook()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_csock"):  # Else an option was refused, or there was no descriptor left.
+            AsyncioLoop.__del__(self)
+
+    def _set_options(self, clock: str, seed: int | None, tasks: str) -> None:
+        if clock not in ("real", "virtual"):
+            raise ValueError(f"clock must be 'real' or 'virtual', not {clock!r}")
+        if seed is not None and not isinstance(seed, int):
+            raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+        if tasks not in ("wakeloop", "asyncio"):
+            raise ValueError(
+                f"tasks, or WAKELOOP_TASKS, must be 'wakeloop' or 'asyncio', not {tasks!r}"
+            )
+        self._configure(clock == "virtual", None if seed is None else random.Random(seed))
+        self._makes_asyncio_tasks = tasks == "asyncio"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in TIMER_METHODS:
+            self._timers_are_overridden = True
+        super().__setattr__(name, value)
+
+    # Running and closing.
+
+    def _run_once(self) -> None:
+        """`run_forever` calls this for each turn. Here one call runs them all."""
+        try:
+            self._ticked = bool(self._run_turns(self._ticking))
+        finally:
+            if self._unstarted and not self._ticking and not self._is_inherited:
+                self._give_tasks_to_unstarted()
+        self._stopping = True
+
+    def _tick(self) -> bool:
+        """Poll one ready task as the running loop, and say whether there was one."""
+        AsyncioLoop._check_running(self)
+        self._ticking = True
+        try:
+            self.run_forever()
+        finally:
+            self._ticking = False
+        return self._ticked
+
+    def _check_closed(self) -> None:
+        self._check_usable()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            if not self.is_running():
+                self._close_core()
+                self._close_pools()
+                self._unstarted.clear()
+
+    def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
+        start_cleanup(lambda: AsyncioLoop._asyncgen_finalizer_hook(self, generator))
+
+    def _after_fork(self) -> None:
+        """In a child, replace all that a stopped loop would share with the parent."""
+        if self._closed:
+            return
+        if self._follow_fork():
+            self._renew_self_pipe()
+            self._renew_pools()
+        else:
+            self._give_up_signals()
+            self.run_until_complete = self._refuse_to_run  # type: ignore[method-assign]
+
+    def _refuse_to_run(self, future: Any) -> Any:
+        """`asyncio.Runner` runs its loop as it closes, and the refusal must not hide an exit."""
+        discard(future)
+        if isinstance(request := sys.exception(), SystemExit):
+            raise request
+        self._check_usable()
+
+    _make_subprocess_transport = start_child
+
+
+# If a program replaces one of these, timers must go through its version.
+TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
+
+
+# Forks. The loops' signals are blocked meanwhile: one sent to a new child would otherwise be lost
+# there, and reach the parent's handler through the pipe that they still share.
+
+forking = threading.local()
+
+
+def _initialized_loops() -> list[EventLoop]:
+    loops = [loop for loop in list(every_loop) if isinstance(loop, EventLoop)]
+    return [loop for loop in loops if hasattr(loop, "_signal_handlers")]
+
+
+def _block_signals() -> None:
+    handled = {number for loop in _initialized_loops() for number in list(loop._signal_handlers)}
+    forking.blocked = handled - signal.pthread_sigmask(signal.SIG_BLOCK, handled)
+
+
+def _unblock_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, vars(forking).pop("blocked", ()))
+
+
+def _after_fork() -> None:
+    try:
+        for loop in _initialized_loops():
+            loop._after_fork()
+    finally:
+        _unblock_signals()
+
+
+register_at_fork(
+    before=_block_signals, after_in_parent=_unblock_signals, after_in_child=_after_fork
+)
+
+
+def new_event_loop(
+    *, clock: Clock = "real", seed: int | None = None, tasks: Tasks | None = None
+) -> EventLoop:
+    """A new executor, as an asyncio event loop. `clock` and `seed` are as for `Executor`.
+
+    With `tasks="asyncio"` its tasks and futures are CPython's own, for tools that need those.
+    """
+    return EventLoop(clock=clock, seed=seed, tasks=tasks)

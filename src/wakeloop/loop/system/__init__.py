@@ -1,0 +1,1 @@
+"""What differs between systems in the loop: its pipes and its child processes."""

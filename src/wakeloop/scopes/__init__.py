@@ -1,1 +1,0 @@
-"""Blocks that bound what runs inside them: a timeout, and a task group."""

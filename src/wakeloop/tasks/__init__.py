@@ -1,0 +1,1 @@
+"""Starting tasks and owning them: `spawn`, the combinators, task groups and time limits."""
