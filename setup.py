@@ -25,6 +25,8 @@ DIRECTIVES = {
     "binding": False,
     "embedsignature": True,
     "embedsignature.format": "clinic",
+    # To print a traceback, Cython calls PyErr_Print, which on a SystemExit ends the interpreter.
+    "unraisable_tracebacks": False,
     "auto_pickle": False,
     "autotestdict": False,
 }

@@ -12,18 +12,18 @@ LAYERS = {
         otel cli pyinstaller __main__""",
     "system": "forks files sockets processes commands unix_stopwatch windows_stopwatch",
     "ffi": "capi csrc socket_calls read_buffer frames collector lazy_context recycle",
-    "core": """errors thread_state poll python_vtable waker stock_tasks asyncio_bridge
-        await_iterator awaiter future basics coroutine""",
-    "runtime": """meter observer ready_queue poller clock timers reactor runtime sleep completion
+    "core": """errors thread_state poll python_vtable waker await_iterator asyncio_bridge
+        awaiter future basics coroutine""",
+    "runtime": """meter ready_queue poller timers reactor runtime sleep completion
         cancel join_future raw_task prefetch current_thread multi_thread""",
-    "loop": """private handle attributes future task foreign loop_core all_tasks asyncgens
-        thread_pool signals system transports lookup pidfd child_process threaded_loop event_loop
+    "loop": """private handle attributes future task loop_core all_tasks asyncgens
+        thread_pool signals system transports lookup child_process threaded_loop event_loop
         policy""",
     "loop.system": "children windows_loop base_loop",
     "loop.transports": """raw_socket flusher socket_view write_buffer connection read_transport
         stream_transport datagram_transport tls start_tls acceptor sockets""",
     "sync": "wait_queue parking channel oneshot locks broadcast watch",
-    "tasks": """spawn task_group timeout subtask combinator select join uncancellable unordered
+    "tasks": """spawn children task_group subtask combinator select timeout join unordered
         interval blocking""",
     "net": """async_fd socket read_checks linger buffer layer stream tls addresses listener tcp unix
         udp""",
@@ -102,7 +102,6 @@ def test_below_asyncios_types_only_the_errors_and_the_bridge_import_asyncio():
     }
     assert importers.intersection(below) == {
         "core.errors",
-        "core.stock_tasks",
         "core.asyncio_bridge",
     }
 

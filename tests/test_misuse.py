@@ -10,8 +10,8 @@ def test_an_object_made_by_new_alone_raises_at_worst():
 
         cx = wl.Context(wl.Waker.noop())
         modules = (
-            "sync.channel sync.oneshot sync.wait_queue tasks.combinator loop.foreign "
-            "tasks.subtask tasks.select tasks.join "
+            "sync.channel sync.oneshot sync.wait_queue tasks.combinator tasks.children "
+            "tasks.subtask tasks.select tasks.join tasks.timeout tasks.task_group tasks.unordered "
             "net.socket net.buffer net.layer net.stream net.tls net.async_fd sync.broadcast"
         )
 

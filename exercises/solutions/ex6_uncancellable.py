@@ -1,4 +1,4 @@
-"""A solution to exercise 6. The real one is src/wakeloop/tasks/uncancellable.pyx."""
+"""A solution to exercise 6. The real one is src/wakeloop/tasks/combinator.pyx."""
 
 from asyncio import CancelledError
 from typing import Any

@@ -15,7 +15,7 @@ from wakeloop.core.python_vtable import RawWaker, RawWakerVTable
 from wakeloop.core.waker import AtomicWaker, Context, Waker
 from wakeloop.executor import Executor, run
 from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
-from wakeloop.loop.task import Task
+from wakeloop.loop.task import Task, current_task
 from wakeloop.native import get_include
 from wakeloop.observe.dump import dump
 from wakeloop.observe.metrics import Metrics, metrics
@@ -35,13 +35,13 @@ from wakeloop.sync.locks import Event, Lock, Semaphore
 from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
 from wakeloop.sync.watch import WatchReceiver, watch
 from wakeloop.tasks.blocking import spawn_blocking
+from wakeloop.tasks.combinator import uncancellable
 from wakeloop.tasks.interval import interval
 from wakeloop.tasks.join import join
-from wakeloop.tasks.select import select, timeout
-from wakeloop.tasks.spawn import current_task, spawn, spawn_local
+from wakeloop.tasks.select import select
+from wakeloop.tasks.spawn import spawn, spawn_local
 from wakeloop.tasks.task_group import TaskGroup
-from wakeloop.tasks.timeout import TimeoutScope
-from wakeloop.tasks.uncancellable import uncancellable
+from wakeloop.tasks.timeout import TimeoutScope, timeout
 from wakeloop.tasks.unordered import Unordered
 
 __all__ = [

@@ -25,7 +25,7 @@ def was_closed(coroutine):
 @pytest.mark.parametrize(
     ("mistake", "cure"),
     [
-        (job, r"call it first: .*\(job\(\)\)"),
+        (job, r"call it first, as in job\(\)"),
         (Gate, "make an instance first"),
         (print, "spawn_blocking"),
         (generator, "async for"),

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import sys
 import threading
 
 import pytest
 from probes import OWNERS, in_a_group, started
-from support import Gate, settle
+from support import Gate, pass_turns, settle
 
 import wakeloop as wl
 from wakeloop.core.errors import wait_for
@@ -95,19 +96,19 @@ def test_a_close_leaves_a_childs_cleanup_alone(name, workers):
 @pytest.mark.parametrize(
     "parent", [gather, gather_with_a_quicker_one, in_asyncios_group, *ON_THE_LOOP.values()]
 )
-def test_so_it_does_under_asyncios_owners(parent, spawn):
+def test_a_close_leaves_alone_the_cleanup_of_a_child_of_asyncios(parent, spawn):
     assert all(child.has_cleaned_up for child in wl.run(start_families(parent, spawn)))
 
 
 @pytest.mark.parametrize("who", ["Runner", "the program"])
 @pytest.mark.parametrize(
     ("name", "spawn"),
-    [(name, wl.spawn) for name in PARENTS | ON_THE_LOOP]
+    [(name, wl.spawn) for name in PARENTS if "waiter" not in name]
     + [(name, asyncio.Task) for name in OWNERS],
 )
-def test_so_does_cancelling_all_tasks(name, spawn, who):
+def test_cancelling_all_tasks_reaches_an_owned_task_once(name, spawn, who):
     async def main():
-        children = await start_families((PARENTS | ON_THE_LOOP)[name], spawn)
+        children = await start_families(PARENTS[name], spawn)
         if who == "the program":
             others = asyncio.all_tasks() - {asyncio.current_task()}
             for task in others:
@@ -120,8 +121,8 @@ def test_so_does_cancelling_all_tasks(name, spawn, who):
     assert all(child.has_cleaned_up for child in children)
 
 
-@pytest.mark.parametrize(("spawn", "is_listed"), [(wl.spawn, True), (asyncio.Task, False)])
-def test_all_tasks_leaves_out_only_the_children_of_a_stock_task(spawn, is_listed):
+@pytest.mark.parametrize("spawn", [wl.spawn, asyncio.Task])
+def test_an_owned_task_is_in_the_dump_and_the_metrics_but_not_in_all_tasks(spawn):
     async def parent():
         async with wl.TaskGroup() as group:
             child = group.spawn(wl.pending(), "child")
@@ -132,7 +133,7 @@ def test_all_tasks_leaves_out_only_the_children_of_a_stock_task(spawn, is_listed
     async def main():
         return await spawn(parent())
 
-    assert wl.run(main()) == (is_listed, 3, True)
+    assert wl.run(main()) == (False, 3, True)
 
 
 def test_a_blocks_cleanup_can_still_use_its_children():
@@ -177,21 +178,145 @@ def test_the_children_of_an_unordered_that_outlives_its_reader_are_cancelled():
         await started(anext(kept))
         await started(need_the_lock())
 
+    wl.run(main(), clock="virtual")
+    assert child.has_cleaned_up
+
+
+def test_a_runner_ends_the_children_of_an_unordered_that_is_still_held():
+    child, kept = Child(), wl.Unordered()
+
+    async def main():
+        kept.push(child.run())
+        await child.waits
+
+    with asyncio.Runner(loop_factory=wl.new_event_loop) as runner:
+        runner.run(main())
+    assert child.has_cleaned_up
+
+
+# Plain asyncio programs that end only because `asyncio.run` cancels every task, and no later one.
+
+
+async def for_ever():
+    await asyncio.Event().wait()
+
+
+async def stubborn():
+    while True:
+        with contextlib.suppress(asyncio.CancelledError):
+            await for_ever()
+
+
+async def wait_in_cleanup_for_a_child():
+    async with asyncio.TaskGroup() as group:
+        child = group.create_task(for_ever())
+        try:
+            await for_ever()
+        finally:
+            await asyncio.wait([child])
+
+
+async def pages():
+    try:
+        yield
+    finally:
+        await for_ever()
+
+
+async def drop_a_generator():
+    async for _ in pages():
+        break
+
+
+async def drop_a_generator_when_cancelled():
+    async for _ in pages():
+        await for_ever()
+
+
+async def start_in_cleanup(work):
+    try:
+        await for_ever()
+    finally:
+        kept.append(asyncio.create_task(work()))
+
+
+kept = []
+PROGRAMS = {
+    "a cleanup waits for its child": wait_in_cleanup_for_a_child,
+    "a generator's cleanup waits": drop_a_generator,
+    "the close drops that generator": drop_a_generator_when_cancelled,
+    "a cleanup starts a stubborn task": lambda: start_in_cleanup(stubborn),
+    "it starts one that waits for its child": lambda: start_in_cleanup(wait_in_cleanup_for_a_child),
+}
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("run", [asyncio.run, lambda main: wl.run(main, clock="virtual")])
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_program_that_ends_under_asyncio_run_ends(program, run, reports):
+    async def main():
+        kept.append(task := asyncio.create_task(program()))
+        await pass_turns(5)
+        return task
+
+    assert run(main()).done()
+    kept.clear()
+    gc.collect()
+    assert all("destroyed but it is pending" in report.getMessage() for report in reports)
+    reports.clear()
+
+
+@pytest.mark.parametrize("start", [wait_for, asyncio.gather, asyncio.shield])
+def test_a_close_waits_for_a_long_cleanup_and_the_tasks_that_it_starts(start):
+    async def service():
+        try:
+            await wl.pending()
+        finally:
+            ends.append(await start(asyncio.sleep(9.5, "saved")) and wl.now())
+
+    ends = []
+    wl.run(started(service()), clock="virtual")
+    assert ends == [9.5]
+
+
+def test_a_long_cleanup_can_use_its_children_to_the_end():
+    async def service():
+        async with wl.TaskGroup() as group:
+            child = group.spawn(spawn_and(wait_for, wl.pending()))
+            try:
+                await wl.pending()
+            finally:
+                await wl.sleep(9)
+                running.append(not child.done())
+
+    running = []
+    wl.run(started(service()), clock="virtual")
+    assert running == [True]
+
+
+def test_a_task_takes_no_step_after_main_but_to_be_cancelled():
+    async def spin():
+        while True:
+            await wl.yield_now()
+            steps.append(None)
+
+    async def main():
+        wl.spawn(spin()).add_done_callback(id)
+        wl.spawn(Child().run())
+        await pass_turns(3)
+        asyncio.current_task().add_done_callback(lambda _: steps.clear())
+
+    steps = []
     wl.run(main())
-    assert child.has_cleaned_up
+    assert steps == []
 
 
-def test_a_shielded_task_ends_after_its_waiter_has_heard_of_the_close():
-    child = Child()
+@pytest.mark.parametrize("workers", [0, 2])
+def test_blocking_calls_that_nobody_awaits_are_run(workers):
+    async def main():
+        return [wl.spawn_blocking(abs, -number) for number in range(200)]
 
-    async def shielded():
-        await asyncio.shield(wl.pending())
-
-    async def nest(depth):
-        await (in_a_group(nest(depth - 1)) if depth else wl.join(shielded(), child.run()))
-
-    wl.run(started(nest(10)))
-    assert child.has_cleaned_up
+    assert [task.result() for task in wl.run(main(), workers=workers)] == list(range(200))
 
 
 def test_a_deadline_still_cuts_a_cleanup_short():
@@ -211,13 +336,13 @@ def test_a_deadline_still_cuts_a_cleanup_short():
 
 
 def test_a_close_reaches_a_child_that_asyncios_group_has_cancelled_already():
-    async def stubborn():
+    async def catch_one():
         with contextlib.suppress(asyncio.CancelledError):
             await wl.pending()
         await wl.pending()
 
     async def main():
-        parent = await started(in_asyncios_group(stubborn()))
+        parent = await started(in_asyncios_group(catch_one()))
         parent.cancel()
         await settle()
         return parent
@@ -325,7 +450,7 @@ def test_a_close_waits_for_a_job_that_a_slow_thread_is_serving(monkeypatch):
             for number in range(4):
                 sender.send_blocking(number)
 
-    def patience_of_close(thread):
+    def seconds_close_waits_for(thread):
         timeouts.append((patience := real(thread)) is not None)
         looked.set()
         return patience
@@ -334,8 +459,8 @@ def test_a_close_waits_for_a_job_that_a_slow_thread_is_serving(monkeypatch):
         asyncio.get_running_loop().run_in_executor(None, produce)
         await started.wait()
 
-    real, timeouts, received = parking.patience_of_close, [], []
-    monkeypatch.setattr(parking, "patience_of_close", patience_of_close)
+    real, timeouts, received = parking.seconds_close_waits_for, [], []
+    monkeypatch.setattr(parking, "seconds_close_waits_for", seconds_close_waits_for)
     (sender, receiver), started, looked = wl.channel(1), wl.Event(), threading.Event()
     consumer = threading.Thread(target=consume, daemon=True)
     consumer.start()

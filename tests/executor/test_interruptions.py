@@ -2,6 +2,7 @@
 
 import pytest
 from lacks import needs_descriptor_list, needs_fork
+from probes import Sleeper, in_a_group
 from support import run_script
 
 import wakeloop as wl
@@ -107,3 +108,51 @@ def test_closing_waits_for_workers_by_waker():
             wl.run(main(), workers=2)
     polls = [e for e in recording.events if e.kind == "poll" and e.task == "Executor"]
     assert 10 <= len(polls) < 100
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "wl.spawn(wl.sleep(0.001)).call_when_done(leave)",
+        "(nap := wl.sleep(0.001)).poll(wl.Context(wl.Waker.from_fn(leave)))",
+    ],
+    ids=["hook", "waker"],
+)
+def test_an_exit_where_no_caller_can_take_it_ends_the_run(place, workers):
+    output = run_script(f"""
+        import sys, wakeloop as wl
+
+        def leave(*_):
+            sys.exit(7)
+
+        async def work():
+            try:
+                {place}
+                await wl.pending()
+            finally:
+                print("task")
+
+        async def main():
+            await wl.spawn(work())
+
+        try:
+            wl.run(main(), workers={workers})
+        except SystemExit as request:
+            print(request.code)
+    """)
+    assert output == "task\n7\n"
+
+
+def test_ctrl_c_in_a_child_does_not_come_again_to_cut_the_close_short():
+    async def interrupt():
+        raise KeyboardInterrupt
+
+    async def main():
+        wl.spawn(sleeper.run())
+        await in_a_group(interrupt())
+
+    sleeper = Sleeper()
+    with pytest.raises(KeyboardInterrupt):
+        wl.run(main())
+    assert sleeper.cleaned_up

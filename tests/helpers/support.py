@@ -1,12 +1,14 @@
 """Futures and helpers that many tests share."""
 
 import contextlib
+import itertools
 import re
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from wakeloop.runtime.runtime import executor_is_running, require_executor
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30  # Seconds to wait for what should come at once.
-MOST_TURNS_TO_SETTLE = 100
+TURNS_TO_SETTLE = 100
 PYTHON_CODE = (sys.executable, "-I", "-S", "-c")  # A child that starts quickly, on any platform.
 KILLED = -signal.SIGKILL if hasattr(signal, "SIGKILL") else 1  # The return code after `kill()`.
 
@@ -75,18 +77,33 @@ async def pass_turns(count):
         await wl.yield_now()
 
 
+settling = []
+
+
 async def settle():
-    """Yield until the ready queue is empty, or long enough to show that some task is spinning."""
-    for _ in range(MOST_TURNS_TO_SETTLE):
-        await wl.yield_now()
-        if is_idle():
-            return
+    """Yield until no other task is ready. It fails if one is spinning."""
+    loop = running_loop()
+    if not executor_is_running() and not hasattr(loop, "_ready"):  # uvloop hides its queue.
+        return await pass_turns(TURNS_TO_SETTLE)
+    deadline = time.monotonic() + PATIENCE
+    settling.append(None)
+    try:
+        for turn in itertools.count():
+            await wl.yield_now()
+            # Tasks that settle at once keep each other busy, so in the end they do not count.
+            if count_ready() <= (len(settling) - 1 if turn > TURNS_TO_SETTLE else 0):
+                return
+            if turn > TURNS_TO_SETTLE:  # What is left may be another thread's, which needs the GIL.
+                time.sleep(0.001)
+                assert time.monotonic() < deadline, "the tasks never settled"
+    finally:
+        settling.pop()
 
 
-def is_idle():
+def count_ready():
     if executor_is_running():
-        return not counters_of(require_executor("settle()"))[1]["queued"]
-    return not getattr(running_loop(), "_ready", True)  # uvloop does not show its queue.
+        return counters_of(require_executor("settle()"))[1]["queued"]
+    return len(running_loop()._ready)
 
 
 def run_script(source, *options):

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import itertools
+import socket
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -20,7 +22,7 @@ from probes import (
     started,
     take,
 )
-from support import Gate, settle
+from support import Gate, pass_turns, settle
 
 import wakeloop as wl
 from wakeloop.core.errors import wait_for
@@ -68,15 +70,12 @@ async def uncancellable_work():
 @pytest.mark.parametrize(
     "step", [select_with_a_winner, group_with_a_caught_error, uncancellable_work]
 )
-@pytest.mark.parametrize("start_child", KINDS_OF_TASK.values(), ids=KINDS_OF_TASK)
-@pytest.mark.parametrize("start_parent", KINDS_OF_TASK.values(), ids=KINDS_OF_TASK)
-def test_a_request_comes_back_from_a_task_that_never_raised_it(
-    start_parent, start_child, step, depth
-):
+@pytest.mark.parametrize("start_last", KINDS_OF_TASK.values(), ids=KINDS_OF_TASK)
+def test_a_request_comes_back_from_a_task_that_never_raised_it(start_last, step, depth):
     reached = []
 
     async def descend(levels):
-        await (start_child(descend(levels - 1)) if levels else step())
+        await (wl.spawn(descend(levels - 1)) if levels > 1 else start_last(wait_for(step())))
 
     async def parent():
         await descend(depth)
@@ -84,7 +83,7 @@ def test_a_request_comes_back_from_a_task_that_never_raised_it(
         await wl.sleep(100)
 
     async def main():
-        task = start_parent(parent())
+        task = wl.spawn(parent())
         await wl.sleep(1)
         await cancel_and_wait(task)
         return task.cancelled(), task.cancelling(), reached
@@ -157,48 +156,65 @@ def test_a_timeout_takes_back_its_own_deferred_request_and_no_other(timeout, sta
     assert virtual(main()) == (is_cancelled, is_cancelled)
 
 
-def test_a_stock_parent_gets_back_the_requests_that_it_passed_and_no_other():
-    async def timed():
-        async with asyncio.timeout(0.5):
-            await wl.spawn(uncancellable_work())
-        await wl.sleep(100)
+async def read_in_time(read):
+    async with wl.timeout(0.02):
+        return await read()
 
-    async def tidy(child):
-        try:
+
+@pytest.mark.parametrize("kind", ["stream", "asyncio's stream"])
+def test_a_timeout_scope_gives_what_came_before_the_loop_stalled(kind, run):
+    async def main():
+        near, far = socket.socketpair()
+        if kind == "stream":
+            reader = closing = wl.net.UnixStream(near)
+        else:
+            reader, closing = await asyncio.open_connection(sock=near)
+        start = asyncio.Task if type(wl.current_task()) is asyncio.Task else wl.spawn
+        start = wl.spawn_local if kind != "stream" and start is wl.spawn else start
+        with far, contextlib.closing(closing):
+            task = start(read_in_time(lambda: reader.read(4)))
+            await wl.yield_now()
+            far.send(b"ping")
+            time.sleep(0.04)  # The next look finds both the bytes and the deadline.
+            return await task
+
+    assert (run if kind == "stream" else wl.run)(main()) == b"ping"
+
+
+@pytest.mark.parametrize("sleep", [wl.sleep, asyncio.sleep])
+def test_a_value_beats_an_expired_scope_only_once(sleep):
+    async def main():
+        loop, ticks = asyncio.get_running_loop(), []
+        with pytest.raises(TimeoutError):
+            async with wl.timeout(1) as scope:
+                if sleep is asyncio.sleep:  # Its future has its value only once its timer has run.
+                    loop.call_later(0.5, scope.reschedule, 1)
+                await sleep(1)
+                ticks.append(wl.now())
+                await wl.ready(None)
+                ticks.append("an await too many")
+        return ticks, wl.current_task().cancelling()
+
+    assert virtual(main()) == ([1], 0)
+
+
+def test_a_child_that_once_caught_a_cancellation_is_cancelled_again(run):
+    async def child():
+        wl.current_task().cancel()
+        with contextlib.suppress(asyncio.CancelledError):
             await wl.pending()
-        finally:
-            await child
-            await wl.sleep(1)
-            cleaned.append(True)
+        await sleeper.run()
 
     async def main():
-        tasks = [asyncio.Task(timed()), asyncio.Task(tidy(child := wl.spawn(uncancellable_work())))]
-        for task in [*tasks, child]:
-            await wl.sleep(0.6)
-            task.cancel()
-        await asyncio.wait(tasks)
-        return tasks[0].cancelled(), cleaned
+        results = wl.Unordered()
+        results.push(child())
+        await settle()
+        results.close()
+        await settle()
+        return sleeper.cleaned_up
 
-    cleaned = []
-    assert virtual(main()) == (True, [True])
-
-
-def test_a_timeout_does_not_swallow_a_request_that_has_the_cause_of_its_own():
-    async def child(scopes):
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None) as scope:
-                scopes.append(scope)
-                await untidy()
-        await wl.sleep(100)
-
-    async def main():
-        parent = await started(in_a_group(child(scopes := [])))
-        scopes[0]._on_timeout()
-        parent.cancel()
-        await asyncio.wait([parent])
-        return wl.now()
-
-    assert virtual(main()) == 2
+    sleeper = Sleeper()
+    assert run(main())
 
 
 @pytest.mark.parametrize("closes_ring_late", [False, True])
@@ -229,6 +245,13 @@ def test_an_inner_winner_wins_the_outer_select_whose_other_children_are_cancelle
 
     inner = wrap(wl.select(wl.sleep(1), lock_in_cleanup(lock)))
     assert virtual(wl.timeout(50, wl.select(hold(), inner))) == (1, (0, None))
+
+
+def test_a_timeout_that_is_cleaning_up_has_not_won():
+    async def main():
+        return await wl.select(wl.sleep(5), wl.timeout(1, untidy(100))), wl.now()
+
+    assert virtual(main()) == ((0, None), 5)
 
 
 def test_a_winner_inside_a_coroutine_does_not_stop_the_outer_race():
@@ -279,6 +302,38 @@ def test_an_owner_passes_on_each_new_request(owner, run):
 
     assert run(main())
     assert requests == [("a",), ("b",), ("c",)]
+
+
+WAITS = {
+    "await": wait_for,
+    "join": wl.join,
+    "timeout": lambda task: wl.timeout(60, task),
+    "another group": in_a_group,
+    "a stock task": lambda task: asyncio.Task(wait_for(task)),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
+def test_only_its_owner_passes_a_request_to_a_task(wait):
+    async def main():
+        async with wl.TaskGroup() as group:
+            child = group.spawn(asyncio.sleep(5, "finished"))
+            await cancel_and_wait(await started(wait_for(wait(child))))
+            assert (wl.now(), child.cancelling()) == (0, 0)
+        return child.result()
+
+    assert virtual(main()) == "finished"
+
+
+def test_a_wait_that_began_before_its_task_was_adopted_only_watches_too():
+    async def main():
+        task = wl.spawn(asyncio.sleep(5, "finished"))
+        waiter = await started(wait_for(task))
+        owner = await started(wl.join(task))
+        await cancel_and_wait(waiter)
+        return waiter.cancelled(), wl.now(), await owner
+
+    assert virtual(main()) == (True, 0, ("finished",))
 
 
 @each_owner
@@ -655,7 +710,8 @@ def test_a_loop_of_uncancellable_awaits_still_lets_other_tasks_run(run):
             await wl.uncancellable(wl.ready(None))
 
     async def main():
-        task = await started(spin())
+        task = wl.spawn(spin())
+        await pass_turns(3)
         stop.set()
         await cancel_and_wait(task)
         return task.done()

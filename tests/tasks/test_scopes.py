@@ -405,3 +405,53 @@ def test_a_task_that_is_given_to_a_group_is_cancelled_with_it(start):
         return task.cancelled()
 
     assert wl.run(main())
+
+
+async def yield_inside(owner, child):
+    async with owner() as children:
+        (children.spawn if owner is wl.TaskGroup else children.push)(child)
+        await settle()
+        yield
+
+
+@pytest.mark.parametrize("owner", [wl.TaskGroup, wl.Unordered])
+def test_a_generator_that_another_task_closes_waits_for_its_children(owner, run):
+    async def main():
+        await anext(generator := yield_inside(owner, sleeper.run()))
+        await wl.spawn(generator.aclose())
+        return sleeper.cleaned_up
+
+    sleeper = Sleeper()
+    assert run(main())
+
+
+@pytest.mark.parametrize("owner", [wl.TaskGroup, wl.Unordered])
+def test_a_dropped_generator_loses_no_error_of_its_children(owner, reports):
+    async def main():
+        await anext(yield_inside(owner, fail_in_cleanup(KeyError("lost"))))
+        await settle()
+
+    wl.run(main())
+    gc.collect()
+    assert "lost" in repr(reports.pop().exc_info[1])
+
+
+@pytest.mark.parametrize("owner", [wl.TaskGroup, wl.Unordered])
+def test_a_coroutine_that_is_closed_leaves_its_children_to_clean_up(owner, run, reports):
+    async def parent():
+        async with owner() as children:
+            for child in (sleeper.run(), fail_in_cleanup(KeyError())):
+                (children.spawn if owner is wl.TaskGroup else children.push)(child)
+            await wl.pending()
+
+    async def main():
+        future = wl.into_future(parent())
+        future.poll(NOBODY)
+        await settle()
+        future.close()
+        await settle()
+        return sleeper.cleaned_up
+
+    sleeper = Sleeper()
+    assert run(main())
+    assert type(reports.pop().exc_info[1]) is KeyError

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import inspect
+import threading
 from itertools import count
 
 import pytest
@@ -137,7 +138,7 @@ def test_a_push_may_interrupt_another_as_a_signal_handler_does(run):
     assert sorted(run(collect(unordered))) == ["pushed", "supplied", "supplied too"]
 
 
-def test_so_may_a_close(run):
+def test_a_close_may_interrupt_a_push_as_a_signal_handler_does(run):
     def supply():
         yield wl.pending()
         unordered.close()
@@ -390,3 +391,50 @@ def test_unread_results_go_back_newest_first(run, was_read):
     returned = []
     run(main())
     assert returned == ([3, 2, 1] if was_read else [3, 2, 1, 0])
+
+
+def test_a_push_after_the_block_is_refused_and_its_coroutine_closed(run_anywhere):
+    async def main():
+        async with wl.Unordered() as results:
+            pass
+        with pytest.raises(RuntimeError, match="has ended"):
+            results.push(coroutine := settle())
+        return inspect.getcoroutinestate(coroutine)
+
+    assert run_anywhere(main()) == inspect.CORO_CLOSED
+
+
+@pytest.mark.parametrize("pusher", [wl.spawn, wl.spawn_local])
+@pytest.mark.parametrize("starter", [wl.spawn, wl.spawn_local])
+def test_the_children_run_where_it_was_started_whoever_pushes(starter, pusher):
+    async def where():
+        return threading.current_thread()
+
+    async def push(results):
+        results.push(where())
+
+    async def read():
+        async with wl.Unordered() as results:
+            await pusher(push(results))
+            await wl.spawn_blocking(lambda: results.push(where()))
+            return {await where(), *await collect(results)}
+
+    async def main():
+        return await starter(read())
+
+    assert len(wl.run(main(), workers=1)) == 1
+
+
+def test_it_can_be_closed_and_waited_for_by_hand():
+    async def child():
+        try:
+            await wl.pending()
+        finally:
+            await gate
+
+    gate, results = Gate(), wl.Unordered([child()])
+    assert anext(results).poll(NOBODY) is wl.PENDING
+    closing = wl.into_future(results.aclose())
+    assert closing.poll(NOBODY) is wl.PENDING
+    gate.open()
+    assert closing.poll(NOBODY) == wl.Ready(None)

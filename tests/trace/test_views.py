@@ -203,7 +203,7 @@ def test_waits_have_the_names_that_the_program_wrote():
     with wl.trace.record() as recording:
         wl.run(main(), clock="virtual")
     waits = {event.what for event in recording.events if event.kind == "pending"}
-    assert waits >= {"TcpListener.accept()", "TcpStream.read_until()", "TaskGroup", "Event.wait()"}
+    assert waits >= {"TcpListener.accept()", "TcpStream.read_until()", "BlockExit", "Event.wait()"}
     assert "secret" not in str(recording)
 
 

@@ -14,3 +14,6 @@ cdef inline PySendResult hand_over(value, PyObject** out, PySendResult status) n
     Py_INCREF(value)
     out[0] = <PyObject*>value
     return status
+
+
+cdef object finished(object value)

@@ -4,7 +4,17 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.version cimport PY_VERSION_HEX
 
-from wakeloop.ffi.capi cimport METH_FASTCALL, PyCFunction, install_method, restore_error
+from wakeloop.ffi.capi cimport (
+    METH_FASTCALL,
+    PYGEN_ERROR,
+    PYGEN_RETURN,
+    PyCFunction,
+    PySendResult,
+    install_method,
+    install_send,
+    restore_error,
+    sendfunc,
+)
 
 import warnings
 
@@ -58,3 +68,33 @@ cdef object exception_to_throw(kind, value, traceback):
 
 
 install_method(AwaitIterator, AwaitIterator.throw, <PyCFunction>throw, METH_FASTCALL)
+
+
+@cython.final
+@cython.internal
+cdef class Finished(AwaitIterator):
+    """What an `__aenter__` or `__aexit__` returns if it has done all its work already.
+
+    Its `await` never yields, so no cancellation can come between that work and the block.
+    """
+
+    cdef object value
+
+    def __await__(self):
+        return self
+
+
+cdef PySendResult give_value(PyObject* iterator, PyObject* _, PyObject** out) except PYGEN_ERROR:
+    return hand_over((<Finished>iterator).value, out, PYGEN_RETURN)
+
+
+install_send(Finished, <sendfunc>give_value)
+cdef Finished FINISHED_WITH_NONE = Finished()
+
+
+cdef object finished(value):
+    if value is None:
+        return FINISHED_WITH_NONE
+    cdef Finished awaitable = Finished.__new__(Finished)
+    awaitable.value = value
+    return awaitable

@@ -1,8 +1,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from wakeloop.core.asyncio_bridge cimport AsyncioBridge
-from wakeloop.core.await_iterator cimport AwaitIterator
+from wakeloop.core.asyncio_bridge cimport StockAwaiter
 from wakeloop.core.thread_state cimport ThreadState
 from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport PYGEN_ERROR, PySendResult
@@ -32,19 +31,14 @@ cdef enum Stage:
 
 
 @cython.final
-cdef class Awaiter(AwaitIterator):
+cdef class Awaiter(StockAwaiter):
     cdef readonly Pollable future
     cdef object outcome
-    cdef AsyncioBridge bridge
     cdef Stage stage
-    cdef public bint _asyncio_future_blocking
 
-    cdef bint poll(self, const wl_waker* waker, Context cx) except -1
-    cdef bint begin_cancel(self, object message) except -1
     cdef bint was_cancelled(self) except -1
     cdef int fail(self, object error) except -1
     cdef PySendResult resume(self, PyObject** out) except PYGEN_ERROR
-    cdef int poll_for_asyncio_task(self) except -1
 
 
 cdef PyObject* try_poll(Pollable future, const wl_waker* waker, Context cx) noexcept

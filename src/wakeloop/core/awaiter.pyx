@@ -1,18 +1,18 @@
 """The awaiter, which carries a future up a chain of coroutines to whoever drives them.
 
 `await future` yields an `Awaiter`. Our drivers poll it with their own waker, and resume the
-coroutine only when it has an outcome. asyncio's own tasks take it for an asyncio future; there the
-awaiter polls itself, each time it is resumed.
+coroutine only when it has an outcome. Its base class, in asyncio_bridge.pyx, lets asyncio's own
+tasks wait on it too.
 """
 
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
-from wakeloop.core.asyncio_bridge cimport AsyncioBridge
-from wakeloop.core.await_iterator cimport AwaitIterator, hand_over
+from wakeloop.core.asyncio_bridge cimport StockAwaiter
+from wakeloop.core.await_iterator cimport hand_over
 from wakeloop.core.poll cimport RawPending
-from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, ThreadState, this_thread
+from wakeloop.core.thread_state cimport ThreadState, this_thread
 from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport (
     PYGEN_ERROR,
@@ -33,9 +33,7 @@ from wakeloop.ffi.capi cimport (
 from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
 
-from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import CancelledError, lost_wake
-from wakeloop.core.stock_tasks import defer_stock
 
 
 cdef class Pollable:
@@ -108,7 +106,7 @@ cdef object close_after(Pollable future, error):
 
 
 @cython.final
-cdef class Awaiter(AwaitIterator):
+cdef class Awaiter(StockAwaiter):
     """One `await` of a `Future`. It holds the outcome from the poll until the coroutine resumes."""
 
     cdef bint poll(self, const wl_waker* waker, Context cx) except -1:
@@ -133,6 +131,9 @@ cdef class Awaiter(AwaitIterator):
         except BaseException as error:
             self.fail(error)
             return True
+
+    cdef int lose_wake(self) except -1:
+        return self.fail(lost_wake(self.future.culprit()))
 
     cdef bint was_cancelled(self) except -1:
         return self.stage == FAILED and isinstance(self.outcome, CancelledError)
@@ -166,7 +167,7 @@ cdef class Awaiter(AwaitIterator):
                     self.outcome, self.stage = outcome, READY
             self.future.is_awaited = self.stage == WAITING
         elif self.stage == WAITING:
-            self.poll_for_asyncio_task()
+            self.poll_for_stock_task()
         elif self.stage == SPENT:
             raise RuntimeError("this await is already over: a future is good for only one")
 
@@ -175,9 +176,8 @@ cdef class Awaiter(AwaitIterator):
         if self.stage == WAITING:
             self._asyncio_future_blocking = True
             return hand_over(self, out, PYGEN_NEXT)
-        if self.bridge is not None and self.bridge.request and not self.was_cancelled():
-            thread.budget.left = 0  # So that even a ready future makes the next `await` wait.
-            defer_stock(*self.bridge.request)
+        if self.bridge is not None and not self.was_cancelled():
+            self.return_request()
         outcome, self.outcome = self.outcome, None
         cdef bint failed = self.stage == FAILED
         self.stage = SPENT
@@ -188,27 +188,6 @@ cdef class Awaiter(AwaitIterator):
             self.future = None
             keep_spare(&spare_awaiter, self)
         return hand_over(outcome, out, PYGEN_RETURN)
-
-    cdef int poll_for_asyncio_task(self) except -1:
-        cdef AsyncioBridge bridge = self.bridge
-        future = self.future
-        if bridge is None:
-            raise RuntimeError(
-                f"a coroutine was resumed while it waits on {future!r}, which nobody has "
-                "polled: drive it with wakeloop.run(), asyncio or wakeloop.into_future()"
-            )
-        cdef Budget* budget = &this_thread().budget
-        cdef Context cx = Context(bridge.begin_poll())
-        cdef bint enforced = budget.enforced
-        if not enforced:
-            budget.left = FULL_BUDGET
-        budget.enforced = True
-        cdef bint ready = self.poll(&cx.waker.raw, cx)
-        budget.enforced = enforced
-        cx = None
-        if not ready and bridge.wake_is_lost():
-            self.fail(lost_wake(future.culprit()))
-        return 0
 
     def __dealloc__(self):
         if self.stage == WAITING and self.future is not None:
@@ -237,36 +216,8 @@ cdef class Awaiter(AwaitIterator):
             self.future.is_awaited = False
             close_nested(self.future)
 
-    # What asyncio's own tasks need of the future that they wait on.
-
-    def get_loop(self):
-        return running_loop()
-
-    def add_done_callback(self, callback, *, context=None):
-        with cython.critical_section(self):
-            if self.bridge is None:
-                self.bridge = AsyncioBridge()
-            self.bridge.park(callback, self, context)
-
     def result(self):
         set_resuming(this_thread(), self)  # A stock task calls this just before resuming.
-
-    def done(self):
-        return self.stage != WAITING
-
-    def cancelled(self):
-        return False
-
-    def cancel(self, msg=None):
-        # If this returns False, the task throws CancelledError in once it is woken.
-        cdef AsyncioBridge bridge = self.bridge
-        if bridge is None:
-            return False
-        cdef bint winds_down = self.begin_cancel(msg)
-        if winds_down:
-            bridge.note_request(msg)
-        bridge.wake()
-        return winds_down
 
 
 cdef int close_nested(Pollable future) except -1:
@@ -277,12 +228,14 @@ cdef int close_nested(Pollable future) except -1:
         Py_LeaveRecursiveCall()
 
 
-cdef PySendResult send_to_awaiter(
-    PyObject* awaiter, PyObject* value, PyObject** out
-) except PYGEN_ERROR:
+# Called through this type, `resume` fails with no frame of ours added to the error's traceback.
+ctypedef PySendResult (*ResumeOrError)(Awaiter, PyObject**) noexcept
+
+
+cdef PySendResult send_to_awaiter(PyObject* awaiter, PyObject* value, PyObject** out) noexcept:
     out[0] = NULL
     with cython.critical_section(<Awaiter>awaiter):
-        return (<Awaiter>awaiter).resume(out)
+        return (<ResumeOrError>Awaiter.resume)(<Awaiter>awaiter, out)
 
 
 install_send(Awaiter, <sendfunc>send_to_awaiter)

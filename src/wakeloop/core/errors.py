@@ -23,21 +23,17 @@ def lost_wake(culprit: str) -> LostWakeError:
     )
 
 
-def cancelled_error(message: object) -> CancelledError:
-    return CancelledError() if message is None else CancelledError(message)
-
-
 def require_awaitable(candidate: object, caller: str) -> None:
     """Raise a TypeError that guesses at the mistake, unless `candidate` can be awaited."""
     if inspect.isawaitable(candidate):
         return
     name = getattr(candidate, "__name__", "it")
     if inspect.iscoroutinefunction(candidate):
-        hint = f"call it first: {caller}({name}())"
+        hint = f"call it first, as in {name}()"
     elif inspect.isasyncgen(candidate) or inspect.isasyncgenfunction(candidate):
         hint = "an async generator is read with `async for`, inside a coroutine"
     elif isinstance(candidate, type) and hasattr(candidate, "__await__"):
-        hint = f"make an instance first: {caller}({name}())"
+        hint = f"make an instance first, as in {name}()"
     elif callable(candidate):
         hint = "call an async function first, or give a blocking one to spawn_blocking()"
     else:
@@ -60,13 +56,6 @@ def needs_the_loop(who: str, future: object) -> RuntimeError:
         f"{who} awaited {future!r}, which is bound to an event loop that this thread is not "
         "running: on a worker, start this code with wakeloop.spawn_local() instead"
     )
-
-
-def explain_missing_loop(error: BaseException) -> None:
-    """asyncio says only that there is no loop, when a worker starts a process or a server."""
-    if type(error) is RuntimeError and error.args == ("no running event loop",):
-        hint = "this ran on a worker, so start it with wakeloop.spawn_local() instead"
-        error.args = (f"no running event loop: {hint}",)
 
 
 def no_executor(caller: str, loop: object) -> RuntimeError:

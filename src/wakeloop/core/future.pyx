@@ -4,7 +4,7 @@ cimport cython
 
 from wakeloop.core.awaiter cimport Pollable, awaiter_for
 from wakeloop.core.poll cimport RawPending, from_poll, to_poll
-from wakeloop.core.thread_state cimport Budget, this_thread
+from wakeloop.core.thread_state cimport Budget, call_and_report, this_thread
 from wakeloop.core.waker cimport Context, context_for, is_hand_made
 from wakeloop.ffi.csrc cimport wl_waker
 
@@ -169,7 +169,7 @@ cdef class MustAwait(BuiltinFuture):
 
     def __del__(self):
         if not self.was_polled and not self.finished:
-            warn_never_awaited(self)
+            call_and_report(warn_never_awaited, (self,))
 
     def _excuse_from_warning(self):
         self.was_polled = True

@@ -6,7 +6,8 @@ Any thread may call a slot, with or without the GIL.
 cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
-from wakeloop.ffi.capi cimport PyErr_WriteUnraisable, python_is_ending, set_error
+from wakeloop.core.thread_state cimport report_unraisable
+from wakeloop.ffi.capi cimport python_is_ending
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_vtable
 
 import atexit
@@ -132,8 +133,7 @@ cdef wl_waker call_python_slot_attached(void* data, PythonSlot slot) noexcept:
         else:
             raw.vtable.drop(raw.data)
     except BaseException as error:
-        set_error(error)
-        PyErr_WriteUnraisable(raw)
+        report_unraisable(error, raw)
     return wl_waker(NULL, &NOOP)
 
 

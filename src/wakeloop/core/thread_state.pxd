@@ -12,10 +12,9 @@ cdef extern from *:
     """
     typedef struct { int left, enforced, skip_poll_now; } wl_budget;
     typedef struct {
-        void *runtime, *task, *resuming_awaiter;
+        void *runtime, *task, *resuming_awaiter, *held_exit;
         wl_budget budget;
         int activity, fd;
-        unsigned long long cancel_cause;
     } wl_thread;
     """
     # How many more ready futures the code on this thread may await before it lets others run.
@@ -28,13 +27,16 @@ cdef extern from *:
         void* runtime  # The Runtime that this thread is running, if any.
         void* task  # The RawTask that this thread is stepping, if any.
         void* resuming_awaiter  # The Awaiter that is about to be resumed. See awaiter.pyx.
+        void* held_exit  # A SystemExit or KeyboardInterrupt for the run loop to raise.
         Budget budget
         int activity  # An Activity, by which a tracer tells who made a wake.
-        unsigned long long cancel_cause  # That of the request which is being passed on, or 0.
         int fd  # The descriptor whose event is being dispatched.
 
 
 cdef ThreadState* this_thread() noexcept nogil
+cdef void report_unraisable(object error, object culprit) noexcept
+cdef void call_and_report(object function, tuple args) noexcept
+cdef int raise_held_exit() except -1
 cdef unsigned forks
 
 

@@ -16,6 +16,7 @@ from wakeloop.core.python_vtable cimport (
     clone_raw_waker,
     same_raw_waker,
 )
+from wakeloop.core.thread_state cimport call_and_report
 from wakeloop.ffi.capi cimport steal
 from wakeloop.ffi.csrc cimport (
     WL_DONE,
@@ -147,7 +148,7 @@ cdef class PythonWaker(Waker):
         # Not in __dealloc__, which in a garbage cycle finds `backing` already cleared.
         if self.raw.vtable == &PYTHON:
             self.raw.vtable = &NOOP
-            self.backing.vtable.drop(self.backing.data)
+            call_and_report(self.backing.vtable.drop, (self.backing.data,))
 
     def __dealloc__(self):
         self.raw.vtable = &NOOP

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import contextvars
+import sys
 import threading
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import (
@@ -17,7 +18,6 @@ from wakeloop.core.errors import (
 )
 from wakeloop.executor.shutdown import Shutdown
 from wakeloop.executor.worker_threads import MOST_WORKERS, Workers
-from wakeloop.loop.all_tasks import hide_task
 from wakeloop.loop.event_loop import Clock, EventLoop
 from wakeloop.loop.task import Task
 from wakeloop.runtime.runtime import executor_is_running, require_executor
@@ -74,7 +74,7 @@ class Executor:
     def run(self) -> None:
         """Run until every task is done, including those that they spawn."""
         with self._sole_use("run"):
-            self._loop.run_until_complete(self._start_hidden(self._shutdown.wait_for_tasks()))
+            self._shutdown.wait_for_tasks()
 
     def tick(self) -> bool:
         """Poll one ready task, and return whether there was one. It never waits."""
@@ -100,8 +100,7 @@ class Executor:
             if self._loop.is_closed():  # By another thread, just now.
                 return None
             try:
-                self._loop._watch_for_latecomers()
-                self._run_to_its_end(self._start_hidden(self._shutdown.end_everything()))
+                self._end_everything()
             except BaseException as error:
                 self._release(wait=not isinstance(error, KeyboardInterrupt))
                 raise
@@ -154,23 +153,23 @@ class Executor:
         here = require_executor("close()") if executor_is_running() else running_loop()
         return here is not None and here is not self._loop
 
-    def _start_hidden(self, work: Coroutine[Any, Any, None]) -> Task[None]:
-        """Start a task of the executor's own, which cancelling `all_tasks()` must not reach."""
-        task = Task(work, loop=self._loop, name="Executor")
-        hide_task(task)
-        task._log_destroy_pending = False  # type: ignore[attr-defined]
-        return task
+    def _end_everything(self) -> None:
+        """An exit stops the loop, and is held until the close is over. A new Ctrl-C is not.
 
-    def _run_to_its_end(self, task: asyncio.Task[None]) -> None:
-        """Another task's `sys.exit()` stops the loop. Hold that exit until `task` has finished."""
-        request = None
-        while not task.done():
+        The Ctrl-C that led to this close comes again if it was raised in a child, from its owner.
+        """
+        leaving, held = sys.exception(), None
+        while True:
             try:
-                self._loop.run_until_complete(task)
-            except SystemExit as error:
-                request = error
-        if request:
-            raise request
+                self._shutdown.end_everything()
+                break
+            except SystemExit as request:
+                held = request
+            except KeyboardInterrupt as request:
+                if request is not leaving:
+                    raise
+        if held is not None:
+            raise held
 
     def _release(self, wait: bool) -> None:
         try:

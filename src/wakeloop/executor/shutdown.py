@@ -1,118 +1,208 @@
-"""How an executor comes to have no tasks: by waiting for them, or by cancelling them."""
+"""How an executor comes to have no tasks: by waiting for them, or by cancelling them (rule 5).
+
+A close goes in rounds. Each cancels the *outermost* tasks, which nobody owns or awaits, and waits
+for them. The other tasks get the request from those, in their own time, and so get it only once.
+
+`asyncio.run` cancels every task at once instead, and a program may rely on that. Its cleanup may
+wait for a task that the request has not reached. So a round that goes on for some seconds cancels
+such tasks too.
+"""
 
 import asyncio
-import functools
 import sys
 import threading
-from typing import Any
+from collections.abc import Coroutine, Iterable
+from typing import Any, TypeAlias
 
-from wakeloop.core.basics import yield_now
+from wakeloop.core.future import Future
 from wakeloop.executor.worker_threads import Workers
 from wakeloop.loop.all_tasks import awaiters_of, stock_tasks_of
 from wakeloop.loop.asyncgens import closes_a_generator, comes_of_a_cleanup
 from wakeloop.loop.event_loop import EventLoop
+from wakeloop.loop.task import Task
 from wakeloop.observe.dump import dump
-from wakeloop.runtime.cancel import CancelScope, has_owner
-from wakeloop.tasks.unordered import LatestReader
+from wakeloop.tasks.blocking import is_blocking_call
+from wakeloop.tasks.spawn import awaited_by
+
+AnyTask: TypeAlias = asyncio.Task[Any]
 
 # A cancelled task may start another. One that always does so must not keep `close` from returning.
 # After three times this many rounds such a task is given up, and reported as destroyed.
-MOST_CANCEL_ROUNDS = 20
+MOST_ROUNDS = 20
+SECONDS_BEFORE_SWEEP = 3
+SWEEPS_IN_A_ROUND = 3
 SECONDS_BEFORE_DUMP = 10
-SECONDS_OF_HEAD_START = 0.05
 
 
 class Shutdown:
-    """The coroutines here run in a task on the loop, which `tasks` leaves out."""
+    """Its methods run the loop, so they are called while that is stopped."""
 
     def __init__(self, loop: EventLoop, workers: Workers | None) -> None:
         self.loop, self.workers = loop, workers
         self.spawn_lock = threading.RLock()  # Held for each spawn from outside.
-        self.refuses_spawns = False
+        self.refuses_spawns = self.has_begun = False
+        # The tasks that there were as the close began, with each one's `cancelling()`.
+        self.at_start: dict[AnyTask, int] = {}
+        self.cancelled: set[AnyTask] = set()
+        self.given_up: set[AnyTask] = set()
 
-    def tasks(self) -> list[asyncio.Task[Any]]:
+    def tasks(self) -> list[AnyTask]:
         """The unfinished tasks: ours in the order they were spawned, and then any stock ones."""
         tasks = dict.fromkeys([*self.loop._tasks(), *stock_tasks_of(self.loop)])
-        own = asyncio.current_task()
-        return [task for task in tasks if task is not own]
+        return [task for task in tasks if task not in self.given_up]
 
-    async def wait_for_tasks(self) -> None:
+    def wait_for_tasks(self) -> None:
         while tasks := self.tasks():
-            await _wait_for(tasks)
+            self.run_until_done(tasks)
 
-    async def end_everything(self) -> None:
-        if self.workers:
-            self.workers.closing = True
-        self.scope = CancelScope(None)
-        self.loop.call_later(SECONDS_BEFORE_DUMP, print_dump)
-        await self.end_tasks()
-        await self.loop.shutdown_asyncgens()
-        await self.end_tasks_and_generators()
-        await self.loop.shutdown_default_executor()
+    def end_everything(self) -> None:
+        """If an exit interrupts this, it can be called again, and cancels no task twice."""
+        if not self.has_begun:
+            if self.workers:
+                self.workers.closing = True
+            self.at_start = {task: task.cancelling() for task in self.tasks()}
+            self.loop.call_later(SECONDS_BEFORE_DUMP, print_dump)
+            self.loop._watch_for_latecomers()
+            self.has_begun = True
+        self.end_tasks()
+        self.run_step(self.loop.shutdown_asyncgens())
+        self.end_tasks_and_generators()
+        self.run_step(self.loop.shutdown_default_executor())
         with self.spawn_lock:
             self.refuses_spawns = True
-        await self.end_tasks_and_generators()
+        self.end_tasks_and_generators()
+        self.run_until_done([task for task in self.tasks() if is_blocking_call(task)])
 
-    async def end_tasks(self) -> None:
-        for _ in range(MOST_CANCEL_ROUNDS):
-            if not (tasks := self.tasks()):
-                return
-            if self.workers:  # A step that has spawned one of these may be about to await it.
-                await self.workers.await_steps()
-            # Look afresh: the workers' lists are read in turn, and may show a child but no parent.
-            latest = self.tasks() if self.workers else tasks
-            closers = [task for task in latest if closes_a_generator(task)]
-            if closers:
-                tasks = [
-                    t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)
-                ]
-            roots = [task for task in tasks if not has_owner(task) and not awaiters_of(task)]
-            ending = closers + [task for task in tasks if getattr(task, "_owner", None) is task]
-            if not roots and not ending and latest == tasks:  # The tasks await in rings.
-                roots = [task for task in tasks if not has_owner(task)] or tasks
-            # A task that is waited for through `shield` or `wait` goes second. Its end could
-            # otherwise reach its waiter as another cancellation, ahead of the close's own.
-            watched = {task: None for task in roots if task._callbacks}
-            self.cancel(first := [task for task in roots if task not in watched])
-            if first and watched:
-                await asyncio.wait(first, timeout=SECONDS_OF_HEAD_START)
-            self.cancel(list(watched))
-            for task in tasks:  # A root's cleanup may need such a task to let go of a lock.
-                if isinstance(owner := getattr(task, "_owner", None), LatestReader):
-                    owner.call_when_done(functools.partial(self.cancel_if_unowned, task))
-            await _wait_for(roots + ending)
-
-    def cancel(self, tasks: list[asyncio.Task[Any]]) -> None:
-        """All of a close's requests have one cause, so a later round cuts no cleanup short."""
-        for task, requests in [(task, task.cancelling()) for task in tasks]:
-            # `cancel` would silence a finished task's error, and walk a ring once for each member.
-            if not task.done() and (task.cancelling() == requests or not awaiters_of(task)):
-                self.scope.cancel_children(task.cancel, False)
-
-    def cancel_if_unowned(self, task: asyncio.Task[Any], _: object) -> None:
-        self.cancel([] if has_owner(task) else [task])
-
-    async def end_tasks_and_generators(self) -> None:
+    def end_tasks_and_generators(self) -> None:
         """End the tasks, and the async generators that workers started. The loop ends its own."""
-        await self.end_tasks()
+        self.end_tasks()
         if not self.workers or not self.workers.has_generators:
             return
-        for _ in range(MOST_CANCEL_ROUNDS):
+        for _ in range(MOST_ROUNDS):
             with self.spawn_lock:  # Not while some task may be using one.
-                none_left = not self.tasks() and not self.workers.close_generators()
+                none_left = not self.tasks_to_end() and not self.workers.close_generators()
             if none_left:
-                await self.workers.await_barrier()
-            await self.end_tasks()
+                self.run_until_done(self.workers.start_barrier())
+            self.end_tasks()
             if none_left:
                 return
+
+    def tasks_to_end(self) -> list[AnyTask]:
+        """A blocking call is left to the pool's shutdown, unless whoever awaits it cancels it."""
+        return [task for task in self.tasks() if not is_blocking_call(task)]
+
+    def end_tasks(self) -> None:
+        for _ in range(MOST_ROUNDS):
+            if not (tasks := self.tasks_to_end()):
+                return
+            self.wait_for_round(self.begin_round(tasks))
+
+    def begin_round(self, tasks: list[AnyTask]) -> list[AnyTask]:
+        """Cancel the outermost of `tasks`, and return those to wait for."""
+        latest = tasks
+        if self.workers:
+            # A step that has spawned one of these may be about to await it. And the workers' lists
+            # are read in turn, so the first look may have shown a child without its parent.
+            self.workers.wait_for_steps()
+            latest = self.tasks_to_end()
+        closers = [task for task in latest if closes_a_generator(task)]
+        if closers:
+            tasks = [t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)]
+        outermost = [task for task in tasks if not has_owner(task) and not awaiters_of(task)]
+        orphans = self.loop._end_orphans()
+        if not outermost and not closers and not orphans and latest == tasks:
+            # The tasks wait in rings. Cancelling one member reaches the rest of its ring.
+            outermost = [task for task in tasks if not has_owner(task)] or tasks
+        self.cancel(outermost)
+        return [*outermost, *closers, *orphans]
+
+    def wait_for_round(self, tasks: list[AnyTask]) -> None:
+        for _ in range(SWEEPS_IN_A_ROUND):
+            if self.run_until_done(tasks, SECONDS_BEFORE_SWEEP):
+                return
+            self.loop._end_orphans()
+            closers = [task for task in tasks if closes_a_generator(task)]
+            self.cancel([task for task in [*closers, *self.at_start] if self.was_missed(task)])
+        self.run_until_done([task for task in tasks if not self.may_give_up(task)])
+        self.given_up.update(task for task in tasks if not task.done())
+
+    def cancel(self, tasks: Iterable[AnyTask]) -> None:
+        for task in tasks:
+            # `cancel` would silence the error of a task that has finished.
+            if not task.done() and not self.was_reached(task):
+                task.cancel()
+                self.cancelled.add(task)
+
+    def was_reached(self, task: object) -> bool:
+        """Whether the task has had a request since the close began."""
+        if not isinstance(task, asyncio.Task):
+            return False
+        return task in self.cancelled or task.cancelling() > self.at_start.get(task, 0)
+
+    def was_missed(self, task: AnyTask) -> bool:
+        """Whether nobody is left to pass a request to the task.
+
+        An owner will, in time. So will a waiter that has had none itself, or else that waiter is
+        `uncancellable` work, whose tasks must be spared.
+        """
+        if task.done() or has_owner(task) or is_blocking_call(task):
+            return False
+        return all(self.was_reached(awaiter) for awaiter in awaiters_of(task))
+
+    def may_give_up(self, task: AnyTask) -> bool:
+        """`asyncio.run` waits for no task that starts during its close, so one may never end.
+
+        One that waits on a future of ours was not written for `asyncio.run`.
+        """
+        is_ours = has_owner(task) or isinstance(awaited_by(task), Future)
+        return task not in self.at_start and not is_ours
+
+    def run_step(self, work: Coroutine[Any, Any, None]) -> None:
+        task = Task(work, loop=self.loop, name="Executor")
+        task._is_hidden = True  # A cleanup may cancel all that it finds in `all_tasks()`.
+        task._log_destroy_pending = False  # type: ignore[attr-defined]
+        self.given_up.add(task)
+        self.run_until_done([task])
+        task.result()
+
+    def run_until_done(self, tasks: list[AnyTask], seconds: float | None = None) -> bool:
+        """Run the loop until the tasks are done, or for that long. Returns whether they are."""
+        left = {task for task in tasks if not task.done()}
+        is_late = False
+
+        def note_end(task: AnyTask) -> None:
+            left.discard(task)
+            if not left:
+                self.loop.stop()
+
+        def time_out() -> None:
+            nonlocal is_late
+            is_late = True
+            self.loop.stop()
+
+        timer = None if seconds is None else self.loop.call_later(seconds, time_out)
+        try:
+            for task in left:
+                task.add_done_callback(note_end)
+            while left and not is_late:  # The program may stop the loop too.
+                self.loop.run_forever()
+        finally:
+            if timer is not None:
+                timer.cancel()
+            for task in left:
+                task.remove_done_callback(note_end)
+                if (leaving := sys.exception()) and getattr(task, "_exception", None) is leaving:
+                    task.exception()  # Its exit is leaving the loop, and so needs no report.
+        # One more turn, in which a dropped async generator gets its closing task from a callback.
+        self.loop.stop()
+        self.loop.run_forever()
+        return not left
+
+
+def has_owner(task: AnyTask) -> bool:
+    return type(task) is Task and task._owner is not None
 
 
 def print_dump() -> None:
     heading = f"wakeloop: closing has waited {SECONDS_BEFORE_DUMP} s for a cleanup or a thread."
     print(heading, dump(), sep="\n", end="", file=sys.stderr, flush=True)
-
-
-async def _wait_for(tasks: list[asyncio.Task[Any]]) -> None:
-    if tasks:
-        await asyncio.wait(tasks)
-    await yield_now()  # A dropped async generator gets its closing task from a callback.

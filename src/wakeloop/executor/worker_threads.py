@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 import threading
+import time
 import weakref
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -13,7 +14,7 @@ from wakeloop.loop.asyncgens import Closing, start_cleanup
 from wakeloop.loop.event_loop import EventLoop
 from wakeloop.runtime.multi_thread import MultiThread, share_between_threads
 from wakeloop.runtime.raw_task import current_step
-from wakeloop.runtime.sleep import now, sleep
+from wakeloop.runtime.sleep import sleep
 from wakeloop.tasks.spawn import spawn
 
 MOST_WORKERS = 1024
@@ -85,22 +86,22 @@ class Workers:
                 found = True
         return found
 
-    async def await_steps(self) -> None:
+    def wait_for_steps(self) -> None:
         """Let the steps that are under way end. One that blocks may need a cancellation first."""
         steps = {worker: current_step(worker) for worker in self.pool.runtimes()}
-        deadline = now() + SECONDS_FOR_A_STEP
+        deadline = time.monotonic() + SECONDS_FOR_A_STEP
         for worker, step in steps.items():
-            while step is not None and current_step(worker) == step and now() < deadline:
-                await sleep(0.0002)
+            while step is not None and current_step(worker) == step and time.monotonic() < deadline:
+                time.sleep(0.0002)
 
-    async def await_barrier(self) -> None:
-        """Wait until each worker is in a new step, and so is not halfway through dropping one."""
+    def start_barrier(self) -> list[asyncio.Task[Any]]:
+        """Tasks that end once each worker is in a new step, and so is not dropping a generator."""
 
         async def answer() -> None:
             with contextlib.suppress(threading.BrokenBarrierError):
                 self.barrier.wait()
 
-        await asyncio.wait([self.loop._spawn(answer(), "Executor") for _ in self.threads])
+        return [self.loop._spawn(answer(), "Executor") for _ in self.threads]
 
     def close(self, wait: bool) -> None:
         """If this does not wait, or is interrupted, the last worker to end closes the pool."""

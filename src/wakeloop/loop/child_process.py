@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from wakeloop.loop.pidfd import open_pidfd
 from wakeloop.loop.system.children import KILL, launching, reap, signal_child
+from wakeloop.runtime.poller import open_pidfd
 
 logger = logging.getLogger("asyncio")
 

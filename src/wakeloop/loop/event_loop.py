@@ -1,6 +1,6 @@
 """The event loop: our hot paths from `LoopCore`, and asyncio's own code for the cold ones.
 
-Each private name of asyncio's that is used or overridden here is listed in `loop/private.pyx`.
+Each private name of asyncio's that is used or overridden here is listed in `loop/private.py`.
 
 The hot paths pass by `_ready`, `_scheduled`, `_selector`, `_run_once` and `Handle._run`, and by any
 patch of `time.monotonic`, `socket.send`, `SSLObject.write` or `BaseEventLoop.create_task`. They
@@ -8,6 +8,7 @@ enter a `context=` in C, so it must be a real `contextvars.Context`. A transport
 and its `_sock`, `_extra` and `_protocol` are read-only.
 """
 
+import asyncio
 import os
 import random
 import signal
@@ -23,6 +24,7 @@ from wakeloop.loop.child_process import start_child
 from wakeloop.loop.loop_core import every_loop
 from wakeloop.loop.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
 from wakeloop.loop.signals import SignalLog, SignalLoop
+from wakeloop.loop.task import Task
 from wakeloop.loop.threaded_loop import ThreadedLoop
 from wakeloop.loop.transports.sockets import SocketLoop
 from wakeloop.system.forks import register_at_fork
@@ -71,7 +73,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         "_ticked",
         "_ticking",
         "_unstarted",
-        *ASYNCIO_LOOP_ATTRIBUTES,
+        *ASYNCIO_LOOP_ATTRIBUTES.split(),
     )
 
     _closed: bool
@@ -144,6 +146,23 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
                 self._close_core()
                 self._close_pools()
                 self._unstarted.clear()
+
+    async def shutdown_asyncgens(self) -> None:
+        """Also end the children that have lost their parent, as a dropped `Unordered`'s have.
+
+        They are not in `all_tasks()`, so nothing else in `asyncio.Runner` would wait for them.
+        """
+        await super().shutdown_asyncgens()
+        if orphans := self._end_orphans():
+            await asyncio.wait(orphans)
+
+    def _end_orphans(self) -> list[Task[Any]]:
+        """The owned tasks whose parent has finished. Each is cancelled, unless it has been."""
+        owners = {task: owner for task in self._tasks() if (owner := task._owner) is not None}
+        orphans = [task for task, owner in owners.items() if owner._parent is None]
+        for task in orphans:
+            owners[task]._abandon()
+        return orphans
 
     def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
         start_cleanup(lambda: AsyncioLoop._asyncgen_finalizer_hook(self, generator))

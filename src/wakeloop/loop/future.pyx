@@ -31,7 +31,7 @@ from wakeloop.runtime.runtime cimport Runtime
 import asyncio
 
 from wakeloop.loop.attributes import FutureAttributes
-from wakeloop.loop.private import caller_stack
+from wakeloop.loop.private import extract_stack
 from wakeloop.runtime.completion import NO_STOP_ITERATION
 
 
@@ -102,7 +102,7 @@ cdef int attach(Completion future, Runtime runtime) except -1:
             raise RuntimeError(f"{future!r} is already initialized")
         future.runtime = runtime
     if runtime.debug:
-        future._source_traceback = caller_stack()
+        future._source_traceback = extract_stack()
     return 0
 
 

@@ -19,7 +19,7 @@ from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
 
-from wakeloop.loop.private import caller_stack, format_callback
+from wakeloop.loop.private import extract_stack, format_callback
 
 
 cdef extern from "capi.h":
@@ -49,7 +49,7 @@ cdef class Handle(Runnable):
                 self.second = <object>args[1]
         self.context = capture_context() if context is None else context
         if runtime.debug:
-            self.debug_notes = [caller_stack(), None]
+            self.debug_notes = [extract_stack(), None]
         return 0
 
     cdef int run(self) except -1:

@@ -17,12 +17,12 @@ from wakeloop.ffi.capi cimport (
 from wakeloop.ffi.csrc cimport wl_entry, wl_monotonic
 from wakeloop.loop.future cimport AsyncioFuture, attach
 from wakeloop.loop.handle cimport Handle, TimerHandle, new_handle, queue_callback, set_timer
-from wakeloop.loop.private cimport swap_current_task
-from wakeloop.loop.task cimport Task, Wakeup, spawn_on
+from wakeloop.loop.task cimport Task, Wakeup, check_context, start_on, swap_current_task
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.raw_task cimport tasks_of
 from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration
 from wakeloop.runtime.ready_queue cimport Runnable
+from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
 import inspect
@@ -61,13 +61,13 @@ cdef class LoopCore(CurrentThread):
                 return self.tick()
             self.run()
         finally:
+            self.idle_work.run()
             try:
-                self.idle_work.run()
+                self.leave(outer)
+            finally:
+                self.ready_queue.set_running(False)
                 if self.forks == fork_count():
                     swap_current_task(self, None)
-            finally:
-                self.leave(outer)
-                self.ready_queue.set_running(False)
 
     cdef int run_in_debug_mode(self, wl_entry* entry) except -1:
         culprit = <object>entry.owner
@@ -131,7 +131,8 @@ cdef class LoopCore(CurrentThread):
         return self.timers.clock.is_virtual
 
     def _spawn(self, awaitable, name):
-        return spawn_on(self.spawn_runtime(), awaitable, name, "Executor.spawn")
+        cdef Task task = Task.__new__(Task)
+        return start_on(task, self.spawn_runtime(), awaitable, name, None, "Executor.spawn")
 
     def _tasks(self):
         """Every task that is not done, the workers' too."""
@@ -139,6 +140,27 @@ cdef class LoopCore(CurrentThread):
         # Theirs first: one may start a task here, and then end.
         theirs = [] if workers is self else workers.tasks()
         return tasks_of(self) + theirs
+
+    def _listed_tasks(self):
+        """Our tasks in `asyncio.all_tasks()`.
+
+        Programs cancel every task there, as `asyncio.Runner` does at its end. An owned task is left
+        out, or it would have that request twice: directly, and from its owner.
+        """
+        cdef Task task
+        return [task for task in tasks_of(self) if task._owner is None and not task._is_hidden]
+
+    def _count_tasks(self):
+        cdef Task task
+        return len([task for task in tasks_of(self) if not task._is_hidden])
+
+    def _failed_tasks(self):
+        """The tasks that are still alive, and whose errors nobody has retrieved."""
+        cdef Runtime runtime, workers = self.spawn_runtime()
+        tasks = []
+        for runtime in [self] if workers is self else [self, *workers.runtimes()]:
+            tasks += [reference() for reference in runtime.failed_tasks.copy()]
+        return [task for task in tasks if task is not None and task._is_unretrieved]
 
     @property
     def _debug(self):
@@ -248,9 +270,9 @@ cdef inline object soon(
     LoopCore loop, callback, PyObject** args, Py_ssize_t count, context, bint any_thread
 ):
     check_call(loop, callback, "call_soon_threadsafe" if any_thread else "call_soon", any_thread)
-    if type(callback) is not Wakeup:
+    if type(callback) is not Wakeup or count != 1:
         return queue_callback(loop, callback, args, count, context)
-    (<Wakeup>callback).task.unblock()
+    (<Wakeup>callback).task.unblock(<object>args[0])
 
 
 cdef object later(LoopCore loop, delay, callback, PyObject** args, Py_ssize_t count, context):
@@ -286,6 +308,7 @@ cdef Task new_task(LoopCore loop, coroutine, name, context, bint eager):
     loop.check_usable()
     if loop.debug:
         loop.check_thread()
+    check_context(context)
     cdef Task task = Task.__new__(Task)
     task.start(loop, coroutine, name, context, eager)
     return task

@@ -12,7 +12,7 @@ cdef extern from *:
 @cython.final
 cdef class Task(RawTask):
     cdef public Flag _log_destroy_pending
-    cdef Flag is_hidden  # From asyncio.all_tasks().
+    cdef public Flag _is_hidden  # From asyncio.all_tasks().
     cdef object name  # None means "Task-" and its number.
     cdef uint64_t number
     cdef object attributes
@@ -24,8 +24,10 @@ cdef class Task(RawTask):
 
 @cython.final
 cdef class Wakeup:
-    cdef Task task
+    cdef readonly Task task
 
 
-cdef Task spawn_on(Runtime runtime, object awaitable, object name, str caller)
-cdef Task start_on(Task task, Runtime runtime, object awaitable, object name, str caller)
+cdef Task start_on(Task task, Runtime runtime, awaitable, name, context, str caller)
+cdef int check_context(object context) except -1
+cdef object swap_current_task(object loop, object task)
+cpdef current_task()

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
+from cpython.version cimport PY_VERSION_HEX
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.awaiter cimport Awaiter, awaiter_for
@@ -31,19 +32,19 @@ from wakeloop.ffi.csrc cimport (
 )
 from wakeloop.ffi.lazy_context cimport capture_context, context_in
 from wakeloop.loop.future cimport AsyncioFuture, attach, iterator_for, runtime_of
-from wakeloop.loop.private cimport swap_current_task
-from wakeloop.runtime.cancel cimport BAD_YIELD, DUE, IDLE, ON_FOREIGN, must_cancel
+from wakeloop.runtime.cancel cimport BAD_YIELD, DUE, IDLE, LATE, ON_ASYNCIO, has_owner, must_cancel
 from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, cancellation
-from wakeloop.runtime.join_future cimport AWAITS, join_future
-from wakeloop.runtime.observer cimport note_spawn
+from wakeloop.runtime.join_future cimport join_future
 from wakeloop.runtime.raw_task cimport RawTask, run_entry, set_awaited, task_entry_kind
+from wakeloop.runtime.ready_queue cimport note_spawn
 from wakeloop.runtime.runtime cimport Runtime
 
 import asyncio
 import inspect
 
+from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import closed_executor, discard, needs_the_loop
-from wakeloop.core.stock_tasks import note_wait
+from wakeloop.loop import private
 from wakeloop.loop.attributes import TaskAttributes
 from wakeloop.loop.private import loop_of
 
@@ -62,7 +63,28 @@ cdef extern from "capi.h":
 
 
 cdef object asyncio_task_type = asyncio.Task
-cdef object BuiltinMethodType = type(len)
+cdef object current_tasks = private.current_tasks
+cdef object current_task_of = asyncio.current_task
+
+
+cpdef current_task():
+    """The task that is running on this thread, or None. It works on a worker too."""
+    if (loop := running_loop()) is None:
+        return <object>this_thread().task if this_thread().task else None
+    if PY_VERSION_HEX >= 0x030E0000:
+        return current_task_of(loop)
+    return (<dict>current_tasks).get(loop)
+
+
+cdef object swap_current_task(loop, task):
+    """Make `task`, which may be None, asyncio's current one. Returns the one before."""
+    if PY_VERSION_HEX >= 0x030E0000:
+        return current_tasks(loop, task)
+    if task is None:
+        return (<dict>current_tasks).pop(loop, None)
+    before = (<dict>current_tasks).get(loop)
+    (<dict>current_tasks)[loop] = task
+    return before
 
 
 cdef int run_as_current(wl_entry* entry, void* loop) except -1:
@@ -90,6 +112,7 @@ cdef class Task(RawTask, TaskAttributes):
         wl_clear_dict(self)
 
     def __init__(self, coro, *, loop=None, name=None, context=None, eager_start=False):
+        check_context(context)
         self.start(runtime_of(loop), coro, name, context, eager_start)
 
     cdef int prepare(self, Runtime runtime, coroutine, context) except -1:
@@ -101,8 +124,6 @@ cdef class Task(RawTask, TaskAttributes):
     cdef int start(self, Runtime runtime, coroutine, name, context, bint eager) except -1:
         if not PyCoro_CheckExact(coroutine) and not asyncio.iscoroutine(coroutine):
             raise TypeError(f"a coroutine was expected, got {coroutine!r}")
-        if context is not None and not PyContext_CheckExact(context):
-            raise TypeError(f"a task's context must be a contextvars.Context, not {context!r}")
         self.prepare(runtime, coroutine, context)
         if name is not None:
             self.name = str(name)
@@ -149,14 +170,19 @@ cdef class Task(RawTask, TaskAttributes):
             self.complete(CANCELLED, cancellation(None, self._cancel_message))
         return RawTask.finish(self, result)
 
-    cdef int report_if_forgotten(self) except -1:
-        if self._log_destroy_pending and self.state == UNFINISHED and self.runtime is not None:
+    cdef bint is_forgotten(self) noexcept:
+        if self.state == UNFINISHED:
+            return self._log_destroy_pending and self.runtime is not None
+        return Completion.is_forgotten(self)
+
+    cdef int report_forgotten(self) except -1:
+        if self.state == UNFINISHED:
             return self.report({"message": "Task was destroyed but it is pending!", "task": self})
-        return Completion.report_if_forgotten(self)
+        return Completion.report_forgotten(self)
 
     # Waiting on asyncio's futures.
 
-    cdef bint wait_on_foreign(self, yielded, Runtime current_runtime) except -1:
+    cdef bint wait_on_asyncio(self, yielded, Runtime current_runtime) except -1:
         cdef bint is_ours = type(yielded) is AsyncioFuture or type(yielded) is Task
         if (  # The usual case, in which no check could fail.
             is_ours
@@ -166,26 +192,26 @@ cdef class Task(RawTask, TaskAttributes):
             and self.progress == IDLE
         ):
             (<Completion>yielded)._asyncio_future_blocking = False
-            set_awaited(self, ON_FOREIGN, yielded)
+            set_awaited(self, ON_ASYNCIO, yielded)
             if not (<Completion>yielded).add_waiter(self, None):
-                self.unblock()
+                self.unblock(yielded)
             return True
         try:
             check_yielded(self, yielded, current_runtime)
             yielded._asyncio_future_blocking = False
-            set_awaited(self, ON_FOREIGN, yielded)
+            set_awaited(self, ON_ASYNCIO, yielded)
             if not isinstance(yielded, Completion):
                 yielded.add_done_callback(self._wakeup, context=self.context)
             elif not (<Completion>yielded).add_waiter(self, None):
-                self.unblock()
-            if must_cancel(self):
-                self.pass_to_foreign(yielded)
+                self.unblock(yielded)
+            if self.progress >= LATE:
+                self.pass_to_asyncio(yielded)
         except BaseException as mistake:
             set_awaited(self, BAD_YIELD, mistake)
             return False
         return True
 
-    cdef object resume_from_foreign(self):
+    cdef object resume_from_asyncio(self):
         awaited = self.awaited
         if self.wait == BAD_YIELD:
             return awaited
@@ -200,11 +226,6 @@ cdef class Task(RawTask, TaskAttributes):
         wakeup.task = self
         return wakeup
 
-    def add_done_callback(self, fn, /, *, context=None):
-        if type(fn) is BuiltinMethodType and type(fn.__self__) is asyncio_task_type:
-            note_wait(fn.__self__)
-        self.add_callback(fn, context)
-
     def call_when_done(self, function, /):
         """Call `function(task)` as this task ends, on the thread that ends it. If it has, now."""
         self.check_bound()
@@ -218,9 +239,10 @@ cdef class Task(RawTask, TaskAttributes):
     def __await__(self):
         cdef void* here = this_thread().runtime
         if self.state == UNFINISHED and self.runtime is not None:
-            # Across threads there is no loop to rely on, so the wait is by waker.
-            if self.runtime.on_worker or (here and (<Runtime>here).on_worker):
-                return awaiter_for(join_future(self, AWAITS))
+            # Across threads there is no loop to rely on, so the wait is by waker. So it is for an
+            # owned task, which a stock task would cancel along with its wait.
+            if self.runtime.on_worker or (here and (<Runtime>here).on_worker) or has_owner(self):
+                return awaiter_for(join_future(self, True))
         return iterator_for(self)
 
     def __iter__(self):
@@ -258,6 +280,10 @@ cdef class Task(RawTask, TaskAttributes):
         if self.state != UNFINISHED or self.runtime is None:
             return False
         return self.runtime.on_worker or this_thread().runtime != <void*>self.runtime
+
+    @property
+    def _waiting_since(self):
+        return self.waiting_since
 
     @property
     def _coro(self):
@@ -298,8 +324,7 @@ cdef class Wakeup:
     """
 
     def __call__(self, future):
-        if self.task.awaited is future:  # A cancelled subtask may have gone on without this call.
-            self.task.unblock()
+        self.task.unblock(future)
 
     def __repr__(self):
         return "Task.task_wakeup"
@@ -347,15 +372,18 @@ cdef int check_yielded(Task task, yielded, Runtime current_runtime) except -1:
     return 0
 
 
-cdef Task spawn_on(Runtime runtime, awaitable, name, str caller):
-    return start_on(Task.__new__(Task), runtime, awaitable, name, caller)
+cdef int check_context(context) except -1:
+    if context is not None and not PyContext_CheckExact(context):
+        raise TypeError(f"a task's context must be a contextvars.Context, not {context!r}")
+    return 0
 
 
-cdef Task start_on(Task task, Runtime runtime, awaitable, name, str caller):
+cdef Task start_on(Task task, Runtime runtime, awaitable, name, context, str caller):
+    """Start a new task that runs any awaitable. With no context, it copies the current one."""
     if runtime.closed or runtime.forks != fork_count():
         discard(awaitable)
         if not runtime.closed:
             runtime.check_usable()
         raise closed_executor(caller)
-    task.start(runtime, as_coroutine(awaitable, caller), name, None, False)
+    task.start(runtime, as_coroutine(awaitable, caller), name, context, False)
     return task

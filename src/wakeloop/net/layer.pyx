@@ -16,11 +16,10 @@ from wakeloop.core.waker cimport Waker, function_waker
 from wakeloop.ffi.csrc cimport WL_READABLE
 from wakeloop.ffi.read_buffer cimport read_buffer
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, receive, send, would_block
-from wakeloop.loop.foreign cimport report
 from wakeloop.net.buffer cimport Buffer
 from wakeloop.net.socket cimport Socket
 from wakeloop.runtime.reactor cimport READ, WRITE, Registration, Waiter
-from wakeloop.runtime.runtime cimport Runtime
+from wakeloop.runtime.runtime cimport Runtime, report
 
 import copy
 

@@ -1,5 +1,4 @@
 from wakeloop.core.future cimport MustAwait
-from wakeloop.ffi.csrc cimport wl_waker
 from wakeloop.runtime.reactor cimport Direction, Registration, Waiter
 
 

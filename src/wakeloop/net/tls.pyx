@@ -26,7 +26,7 @@ from threading import RLock
 from wakeloop.core.coroutine import into_future
 from wakeloop.net import linger
 from wakeloop.runtime.sleep import sleep
-from wakeloop.tasks.select import timeout
+from wakeloop.tasks.timeout import timeout
 
 cdef enum:
     LARGEST_RECORD = 16384

@@ -102,8 +102,7 @@ class Dump:
             stack = without_reporters(stack)
         waits_on = kind_of_wait(awaited, name, stack) if state == "waiting" else ""
         owner = getattr(task, "_owner", None)
-        is_owned = isinstance(owner, Task) and owner is not task
-        parent = self.parents.pop(task, owner if is_owned else None)
+        parent = self.parents.pop(task, None if owner is None else owner._parent)
         self.parents.update(dict.fromkeys(subtasks_of(task), task))
         likeness = Likeness(state, waits_on, bool(task.cancelling()), parent is not None, stack)
         entry = self.entry_of[task] = self.entries[likeness]

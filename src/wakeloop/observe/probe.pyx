@@ -14,14 +14,7 @@ from wakeloop.core.future cimport Future
 from wakeloop.core.thread_state cimport fork_count, this_thread
 from wakeloop.core.waker cimport set_waker_namer
 from wakeloop.ffi.capi cimport start_other_threads, steal, stop_other_threads
-from wakeloop.ffi.csrc cimport (
-    WL_RUNNING,
-    WL_SCHEDULED,
-    wl_cell_peek,
-    wl_heap,
-    wl_waker,
-    wl_wakers,
-)
+from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_heap, wl_waker, wl_wakers
 from wakeloop.ffi.frames cimport calls_of, line_of
 from wakeloop.loop.future cimport AsyncioFuture
 from wakeloop.loop.handle cimport TimerHandle

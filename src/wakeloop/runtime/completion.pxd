@@ -18,10 +18,14 @@ cdef class Failure:
     cdef object cancel_message
 
 
+cdef class Listener:
+    cdef int hear_end(self, object ended) except -1
+
+
 @cython.final
-cdef class JoinWaker:
+cdef class JoinWaker(Listener):
     cdef Waker waker  # None once the wait has been given up.
-    cdef bint passes_cancel  # A cancellation of the waiting task goes on to this one.
+    cdef readonly bint _passes_cancel  # A cancellation of the waiting task goes on to this one.
 
 
 cdef class Completion:
@@ -35,11 +39,12 @@ cdef class Completion:
     cdef public bint _asyncio_future_blocking  # An `await` has yielded this future to its task.
 
     cdef int check_bound(self) except -1
-    cdef int report_if_forgotten(self) except -1
+    cdef bint is_forgotten(self) noexcept
+    cdef int report_forgotten(self) except -1
     cdef int report(self, dict details) except -1
     cdef bint complete(self, State state, object outcome) except -1
     cdef int notify(self, object waiter, object context) except -1
-    cdef int unblock(self) except -1
+    cdef int unblock(self, object future) except -1
     cdef bint add_waiter(self, object waiter, object context) except -1
     cdef int add_callback(self, object callback, object context) except -1
     cpdef list _waiters(self)
@@ -51,3 +56,4 @@ cdef class Completion:
 
 cdef Failure raised(object error)
 cdef Failure cancellation(object error, object message)
+cdef object cancelled_error(object message)

@@ -1,18 +1,19 @@
 """An outcome that is set once, and those who wait for it. Tasks and asyncio's futures are these.
 
-There are four kinds of waiter: a waker, which works on any thread; a task of the same loop, which
-is unblocked; a callback, which is queued with its context; and a hook, which is called at once.
+There are four kinds of waiter: a `Listener`, which works on any thread; a task of the same loop,
+which is unblocked; a callback, which is queued with its context; and a hook, called at once.
 """
 
 cimport cython
-from cpython.object cimport PyObject
+from cpython.object cimport Py_EQ, PyObject, PyObject_RichCompareBool
 from cpython.ref cimport Py_INCREF
 
+from wakeloop.core.thread_state cimport call_and_report, report_unraisable
 from wakeloop.ffi.capi cimport METH_NOARGS, PyCFunction, install_method, set_error
 from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.ffi.lazy_context cimport capture_context
 
-from wakeloop.core.errors import InvalidStateError, cancelled_error
+from wakeloop.core.errors import CancelledError, InvalidStateError
 
 NO_STOP_ITERATION = (
     "StopIteration interacts badly with generators and cannot be raised into a Future"
@@ -44,9 +45,25 @@ cdef Failure cancellation(error, message):
     return failure
 
 
+cdef object cancelled_error(message):
+    return CancelledError() if message is None else CancelledError(message)
+
+
+cdef class Listener:
+    """A waiter that is told at once, on the thread that sets the outcome."""
+
+    cdef int hear_end(self, ended) except -1:
+        raise NotImplementedError
+
+
 @cython.final
-cdef class JoinWaker:
+cdef class JoinWaker(Listener):
     """A waker among the waiters."""
+
+    cdef int hear_end(self, ended) except -1:
+        if self.waker is not None:
+            wl_waker_wake_by_ref(&self.waker.raw)
+        return 0
 
 
 @cython.final
@@ -64,11 +81,16 @@ cdef class Completion:
         return 0
 
     def __del__(self):
-        self.report_if_forgotten()
+        if self.is_forgotten():
+            try:
+                self.report_forgotten()
+            except BaseException as error:
+                report_unraisable(error, self)
 
-    cdef int report_if_forgotten(self) except -1:
-        if not self._is_unretrieved or self.state != RAISED:
-            return 0
+    cdef bint is_forgotten(self) noexcept:
+        return self._is_unretrieved and self.state == RAISED
+
+    cdef int report_forgotten(self) except -1:
         self._is_unretrieved = False
         return self.report({
             "message": f"{self.__class__.__name__} exception was never retrieved",
@@ -105,15 +127,15 @@ cdef class Completion:
                 self.runtime.check_thread()
             self.runtime.call_back(waiter, self, context)
         elif isinstance(waiter, Completion):
-            (<Completion>waiter).unblock()
-        elif type(waiter) is not JoinWaker:
-            call_hook(waiter, self)
-        elif (<JoinWaker>waiter).waker is not None:
-            wl_waker_wake_by_ref(&(<JoinWaker>waiter).waker.raw)
+            (<Completion>waiter).unblock(self)
+        elif isinstance(waiter, Listener):
+            (<Listener>waiter).hear_end(self)
+        else:  # A hook's error must not keep the other waiters from being told.
+            call_and_report(waiter, (self,))
         return 0
 
-    cdef int unblock(self) except -1:
-        """For a task: the future that it awaits is done."""
+    cdef int unblock(self, future) except -1:
+        """For a task: if it still awaits `future`, that wait is over."""
         return 0
 
     # Waiters.
@@ -124,46 +146,48 @@ cdef class Completion:
             if self.state == UNFINISHED and self.waiter is None and waiter is not None:
                 self.waiter, self.waiter_context = waiter, context
                 return True
-        # Made outside the lock, since allocating may run a finalizer that completes this future.
-        pair, first, many = (waiter, context), [None, None], Waiters()
-        with cython.critical_section(self):
-            if self.state != UNFINISHED:
-                return False
-            if type(self.waiter) is not Waiters:
-                if self.waiter is not None:
-                    first[0], first[1] = self.waiter, self.waiter_context
-                    (<list>many).append(first)
-                self.waiter, self.waiter_context = many, None
-            (<list>self.waiter).append(pair)
-        return True
+        while True:
+            # Made outside the lock, since allocating may run a finalizer that changes the waiters.
+            pair, first = (waiter, context), first_waiter(self)
+            many = None
+            if type(first[0]) is not Waiters:
+                many = Waiters([] if first[0] is None else [first])
+            with cython.critical_section(self):
+                if self.state != UNFINISHED:
+                    return False
+                if self.waiter is first[0]:
+                    if many is not None:
+                        self.waiter, self.waiter_context = many, None
+                    (<list>self.waiter).append(pair)
+                    return True
 
     cpdef list _waiters(self):
-        with cython.critical_section(self):
-            waiter, context = self.waiter, self.waiter_context
-        if type(waiter) is Waiters:
-            return list(waiter)
-        return [] if waiter is None else [(waiter, context)]
+        """(waiter, context) for each, in a new list."""
+        cdef tuple first = first_waiter(self)
+        if type(first[0]) is Waiters:
+            return (<list>first[0])[:]
+        return [] if first[0] is None else [first]
 
     cdef Py_ssize_t remove_waiters(self, list unwanted) except -1:
-        """Remove these very objects, and return how many entries went."""
-        cdef set addresses = {<size_t><void*>waiter for waiter in unwanted}
+        """Remove these very objects, which are in the waiters' order. Returns how many went."""
         cdef list many
-        cdef Py_ssize_t index, kept = 0, removed
+        cdef Py_ssize_t index, kept = 0, removed = 0
         with cython.critical_section(self):
             if type(self.waiter) is not Waiters:
-                if self.waiter is None or <size_t><void*>self.waiter not in addresses:
+                if self.waiter is not unwanted[0]:
                     return 0
-                _kept_alive = self.waiter_context
+                _freed_after_the_lock = self.waiter_context
                 self.waiter = self.waiter_context = None
                 return 1
             # Swapping frees nothing, and so runs no finalizer, until the list is in order again.
             many = <list>self.waiter
             for index in range(len(many)):
-                waiter = many[index][0]
-                if <size_t><void*>waiter not in addresses:
+                if removed < len(unwanted) and (<tuple>many[index])[0] is unwanted[removed]:
+                    removed += 1
+                    continue
+                if removed:
                     many[kept], many[index] = many[index], many[kept]
-                    kept += 1
-            removed = len(many) - kept
+                kept += 1
             del many[kept:]
         return removed
 
@@ -175,6 +199,7 @@ cdef class Completion:
             if self.state != UNFINISHED:
                 return 0
             _freed_after_the_lock, join_waker.waker = join_waker.waker, None
+            join_waker._passes_cancel = False
             if self.waiter is join_waker:
                 self.waiter = None
             elif type(self.waiter) is Waiters:
@@ -201,11 +226,12 @@ cdef class Completion:
     def remove_done_callback(self, fn, /):
         self.check_bound()
         # `==` can run code that changes the waiters, so compare against a copy.
-        return self.remove_waiters([
-            waiter
-            for waiter, context in self._waiters()
-            if context is not None and (waiter is fn or waiter == fn)
-        ])
+        cdef list unwanted = []
+        for pair in self._waiters():
+            waiter = (<tuple>pair)[0]
+            if (<tuple>pair)[1] is not None and PyObject_RichCompareBool(waiter, fn, Py_EQ):
+                unwanted.append(waiter)
+        return self.remove_waiters(unwanted) if unwanted else 0
 
     # Reading the outcome.
 
@@ -279,9 +305,10 @@ cdef class Completion:
                 self.outcome = message
 
 
-cdef void call_hook(hook, Completion completion) noexcept:
-    """A hook's error goes to `sys.unraisablehook`, since the other waiters must still be told."""
-    hook(completion)
+cdef tuple first_waiter(Completion completion):
+    with cython.critical_section(completion):
+        waiter, context = completion.waiter, completion.waiter_context
+    return waiter, context
 
 
 cdef PyObject* result(Completion completion, PyObject* unused) except NULL:

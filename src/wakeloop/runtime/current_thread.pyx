@@ -6,7 +6,7 @@ A turn is asyncio's: look for I/O, add the timers that are due, then run what is
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from wakeloop.core.thread_state cimport fork_count
+from wakeloop.core.thread_state cimport fork_count, raise_held_exit
 from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport (
     wl_entry,
@@ -56,6 +56,8 @@ cdef class CurrentThread(Runtime):
         PyErr_CheckSignals()
         if self.deferred:
             self.run_deferred()
+        if self.thread.held_exit:
+            raise_held_exit()
         cdef int events = self.wait_for_io(may_sleep)
         self.meter.begin_turn(events)
         self.reactor.dispatch(events)
@@ -157,7 +159,7 @@ cdef class CurrentThread(Runtime):
             if self.ready_queue.is_running:
                 return False
             self.closed = True
-            _freed_after_the_lock, _so_is_this = self.workers, self.finalizer
+            _freed_after_the_lock = self.workers, self.finalizer
             self.workers = self.finalizer = None
         abandon_tasks(self)
         self.ready_queue.close()

@@ -7,7 +7,7 @@ from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_will_wake
-from wakeloop.runtime.cancel cimport Cancellable, abandon, cancel_chain
+from wakeloop.runtime.cancel cimport Cancellable, cancel_chain, has_owner
 from wakeloop.runtime.completion cimport UNFINISHED, Completion, JoinWaker
 
 import contextlib
@@ -36,7 +36,7 @@ cdef class JoinFuture(BuiltinFuture):
                 raise needs_the_loop("a combinator", target)
             if self.done_waker is None:
                 self.done_waker = DoneWaker(target)
-                self.done_waker.passes_cancel = self.hold != WATCHES
+                self.done_waker._passes_cancel = self.passes_cancel
             self.done_waker.poll(waker)
             return RawPending
         with cython.critical_section(target):
@@ -46,28 +46,21 @@ cdef class JoinFuture(BuiltinFuture):
         self.withdraw()
         self.join_waker = join_waker = JoinWaker.__new__(JoinWaker)
         join_waker.waker = adopt_waker(wl_waker_clone(waker))
-        join_waker.passes_cancel = self.hold != WATCHES
+        join_waker._passes_cancel = self.passes_cancel
         if (<Completion>target).add_waiter(join_waker, None):
             return RawPending
         return self.do_poll_now()
 
     cdef bint do_begin_cancel(self, message) except -1:
-        if self.hold == WATCHES:
+        if not self.passes_cancel or has_owner(self.target):
             return False
-        if is_done(self.target):
-            return self.hold == OWNS  # An owner must still hear of the target's error.
-        cancel_from_any_thread(self.target, message)
+        if not is_done(self.target):
+            cancel_from_any_thread(self.target, message)
         return True
 
     cdef int do_close(self) except -1:
         self.withdraw()
-        target, self.target = self.target, None
-        if self.hold == OWNS and not is_done(target):
-            if isinstance(target, Cancellable) and not target.get_loop().is_closed():
-                return abandon(target)
-            if hasattr(target, "_owner"):
-                target._owner = target
-            cancel_from_any_thread(target, None)
+        self.target = None
         return 0
 
     cdef int withdraw(self) except -1:
@@ -79,7 +72,7 @@ cdef class JoinFuture(BuiltinFuture):
 
     cdef object awaited_task(self):
         with cython.critical_section(self):
-            return self.target if self.hold == AWAITS else None
+            return self.target if self.passes_cancel else None
 
     def __repr__(self):
         with cython.critical_section(self):
@@ -87,11 +80,11 @@ cdef class JoinFuture(BuiltinFuture):
         return f"<join of {'a future' if name is None else name()}>"
 
 
-cdef JoinFuture join_future(target, Hold hold):
+cdef JoinFuture join_future(target, bint passes_cancel):
     if isinstance(target, Completion):
         (<Completion>target).check_bound()
     cdef JoinFuture future = JoinFuture.__new__(JoinFuture)
-    future.target, future.hold = target, hold
+    future.target, future.passes_cancel = target, passes_cancel
     return future
 
 
@@ -103,7 +96,7 @@ cdef inline bint is_done(target) except -1:
 
 cdef int cancel_from_any_thread(target, message) except -1:
     loop = target.get_loop()
-    if loop.is_closed():
+    if loop is not None and loop.is_closed():
         return 0
     if isinstance(target, Cancellable):
         return cancel_chain(target, message, None)

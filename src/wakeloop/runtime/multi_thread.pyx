@@ -8,7 +8,7 @@ whether or not the loop is running.
 
 cimport cython
 
-from wakeloop.core.thread_state cimport fork_count
+from wakeloop.core.thread_state cimport fork_count, raise_held_exit
 from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport wl_entry, wl_scheduler, wl_scheduler_refs, wl_scheduler_release
 from wakeloop.runtime.current_thread cimport CurrentThread
@@ -97,6 +97,8 @@ cdef class Worker(WorkerRuntime):
         while not wl_pool_is_stopping(self.pool):
             if self.deferred:
                 self.run_deferred()
+            if self.thread.held_exit:
+                raise_held_exit()
             entry = wl_worker_next(self.worker)
             if not entry:
                 self.sleep()
@@ -154,7 +156,7 @@ cdef class MultiThread(WorkerRuntime):
         if not count or loop.workers is not None:
             raise ValueError("a loop has at most one pool, of at least one worker")
         self.workers = tuple([Worker() for _ in range(count)])
-        self.timers = new_timers(poller, loop.ready_queue)
+        self.timers = new_timers(poller, None)
         self.reactor = new_reactor(poller, loop.ready_queue)
         cdef wl_pool* pool = wl_pool_new(count, poller.bell)
         if not pool:
@@ -183,11 +185,13 @@ cdef class MultiThread(WorkerRuntime):
             worker.run()
         finally:
             wl_worker_enter(NULL)
-            worker.leave(outer)
-            with cython.critical_section(self):
-                worker.is_running = False
-            if self.is_closing:
-                self.close()
+            try:
+                worker.leave(outer)
+            finally:
+                with cython.critical_section(self):
+                    worker.is_running = False
+                if self.is_closing:
+                    self.close()
 
     def stop(self):
         """Have each worker return once its step is over."""

@@ -1,1 +1,3 @@
 POLLER_NAMES: list[str]
+
+def open_pidfd(pid: int) -> int: ...

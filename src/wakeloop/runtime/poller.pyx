@@ -5,6 +5,7 @@ One thread at a time may wait. Any thread may ring the bell, which ends the wait
 """
 
 cimport cython
+from cpython.exc cimport PyErr_SetFromErrno
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 
 from wakeloop.core.thread_state cimport fork_count
@@ -199,3 +200,15 @@ cdef Poller new_poller():
     cdef Poller poller = SelectorPoller() if name == "selectors" else SystemPoller()
     poller.forks = fork_count()
     return poller
+
+
+cdef extern from "sys/pidfd.h":
+    int wl_pidfd_open(int pid)
+
+
+def open_pidfd(int pid):
+    """`os.pidfd_open`, which a Python that was built for an older Linux lacks, as conda's do."""
+    cdef int fd = wl_pidfd_open(pid)
+    if fd < 0:
+        PyErr_SetFromErrno(OSError)
+    return fd

@@ -7,10 +7,11 @@ from wakeloop.runtime.runtime cimport Runtime
 
 cdef enum StepResult:
     BROKEN = -1
+    RUNNING  # The step goes on.
     FINISHED
     YIELDED  # The task is to run again after the other ready tasks.
     NEEDS_WAKER
-    BLOCKED  # On something foreign.
+    BLOCKED  # On an asyncio future, which will call `unblock`.
 
 
 cdef class RawTask(Cancellable):
@@ -19,7 +20,7 @@ cdef class RawTask(Cancellable):
     cdef object context
     cdef RawTask older  # In its runtime's list.
     cdef void* newer
-    cdef unsigned char has_waited
+    cdef double waiting_since  # The meter's time as its latest wait began, or else 0.
     cdef unsigned char is_spawned  # The task is in its runtime's list, which a subtask is not.
     cdef unsigned char keeps_exit  # A SystemExit is the task's outcome, and stops no loop.
 
@@ -29,8 +30,8 @@ cdef class RawTask(Cancellable):
     cdef StepResult step(self, Runtime current_runtime) except BROKEN
     cdef int finish(self, object result) except -1
     cdef int fail(self, object error) except -1
-    cdef bint wait_on_foreign(self, object yielded, Runtime current_runtime) except -1
-    cdef object resume_from_foreign(self)
+    cdef bint wait_on_asyncio(self, object yielded, Runtime current_runtime) except -1
+    cdef object resume_from_asyncio(self)
 
 
 cdef const wl_entry_kind* task_entry_kind() noexcept

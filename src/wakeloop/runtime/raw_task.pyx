@@ -7,6 +7,7 @@ spawn until done.
 
 cimport cython
 from cpython.object cimport PyObject
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.awaiter cimport Awaiter, resume_coroutine, set_resuming
@@ -36,9 +37,11 @@ from wakeloop.ffi.csrc cimport (
 )
 from wakeloop.ffi.lazy_context cimport enter_context, leave_context
 from wakeloop.runtime.cancel cimport (
-    FOREIGN_DONE,
+    ASYNCIO_DONE,
+    KEPT,
+    LATE,
     NOTHING,
-    ON_FOREIGN,
+    ON_ASYNCIO,
     ON_FUTURE,
     PASSED,
     Cancellable,
@@ -46,20 +49,16 @@ from wakeloop.runtime.cancel cimport (
     must_cancel,
 )
 from wakeloop.runtime.completion cimport CANCELLED, RAISED, SUCCEEDED, cancellation, raised
-from wakeloop.runtime.observer cimport Observer, observer
-from wakeloop.runtime.ready_queue cimport task_vtable
+from wakeloop.runtime.ready_queue cimport Observer, observer, task_vtable
 from wakeloop.runtime.runtime cimport Runtime
 
-from traceback import clear_frames
-
-from wakeloop.core.errors import CancelledError, explain_missing_loop, lost_wake
+from wakeloop.core.errors import CancelledError
 
 
 cdef extern from "capi.h":
     PyObject** wl_context_slot(RawTask owner)
 
 
-cdef tuple EXITS = (KeyboardInterrupt, SystemExit)
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
 cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
 
@@ -86,66 +85,48 @@ cdef int run_entry(wl_entry* entry, void* current_runtime) except -1:
 
 cdef bint is_blocked(RawTask task) noexcept:
     """Whether only a waker left from an earlier `await` woke the task. If so, parks it again."""
-    return task.wait == ON_FOREIGN and wl_cell_park(task.cell, False)
+    return task.wait == ON_ASYNCIO and wl_cell_park(task.cell, False)
 
 
 cdef class RawTask(Cancellable):
     cdef int run(self, Runtime current_runtime) except -1:
         """Step a RUNNING task in its context. Then park it, unless it has finished."""
         cdef wl_cell* cell = self.cell
-        cdef StepResult result = step_in_context(self, current_runtime, False)
-        # Parking comes last: from then on another worker may be running this task.
-        while result == NEEDS_WAKER and not wl_cell_park(cell, True):
-            result = step_in_context(self, current_runtime, True)  # Raises LostWakeError.
-        if result == BLOCKED:
-            wl_cell_park(cell, False)
-        elif result == YIELDED:
-            wl_cell_yield(cell)
+        cdef StepResult result = BROKEN
+        try:
+            result = step_in_context(self, current_runtime)
+            # Parking comes last: from then on another worker may be running this task.
+            while result == NEEDS_WAKER and not wl_cell_park(cell, True):
+                result = BROKEN
+                (<Awaiter>self.awaited).lose_wake()
+                result = step_in_context(self, current_runtime)
+        finally:
+            if result == BLOCKED:
+                wl_cell_park(cell, False)
+            # A signal handler's exit can break a step off. Left RUNNING, the task could never end.
+            elif result == YIELDED or (result == BROKEN and self.cell):
+                wl_cell_yield(cell)
         return 0
 
     cdef StepResult step(self, Runtime current_runtime) except BROKEN:
         """Poll what the coroutine waits on. For as long as that is ready, resume the coroutine."""
-        cdef ThreadState* thread = current_runtime.thread
-        cdef Budget* budget = &thread.budget
         cdef PyObject* out = NULL
         cdef PySendResult status
-        while True:
-            error = None
-            # Cancelling is looked at before a poll, never after: a value once returned arrives.
-            if self.wait != ON_FUTURE:
-                error = None if self.wait == NOTHING else self.resume_from_foreign()
-                if must_cancel(self) and not self.has_waited and type(self.coroutine) is Awaiter:
-                    budget.left = 0  # A bare future must come up, to be told of the request.
-                elif must_cancel(self):
-                    error = self.take_cancellation(error)
-            elif must_cancel(self) and not self.pass_to_future(<Awaiter>self.awaited):
-                error = self.take_cancellation(None)
-            elif not poll_future(self, <Awaiter>self.awaited):
+        cdef StepResult result = RUNNING
+        while result == RUNNING:
+            if self.wait == ON_FUTURE and not poll_awaited(self):
                 return NEEDS_WAKER
-            if self.wait != NOTHING:
-                end_wait(self, thread)
-
-            status = resume_coroutine(thread, self.coroutine, error, &out)
+            error = end_wait(self, current_runtime.thread)
+            status = resume_coroutine(current_runtime.thread, self.coroutine, error, &out)
             error = None
+            if status == PYGEN_RETURN:
+                self.finish(steal(out))
+                return FINISHED
             if status == PYGEN_ERROR:
                 self.fail(take_error())
                 return FINISHED
-            yielded = steal(out)
-            if status == PYGEN_RETURN:
-                self.finish(yielded)
-                return FINISHED
-            self.has_waited = True
-            if yielded is None:  # asyncio.sleep(0)
-                return YIELDED
-            if type(yielded) is not Awaiter or joins_itself(self, <Awaiter>yielded):
-                return BLOCKED if self.wait_on_foreign(yielded, current_runtime) else YIELDED
-
-            set_awaited(self, ON_FUTURE, yielded)
-            yielded = None  # A finished awaiter can be used again only if nothing holds it.
-            # A request may overdraw the budget, so that it reaches this wait before others run.
-            if budget.enforced and budget.left <= (-FULL_BUDGET if must_cancel(self) else 0):
-                return YIELDED
-            budget.left -= budget.enforced
+            result = begin_wait(self, steal(out), current_runtime)
+        return result
 
     # Finishing. The outcome comes first: whoever finds a runtime with no tasks expects them done.
 
@@ -156,24 +137,20 @@ cdef class RawTask(Cancellable):
             self.release()
 
     cdef int fail(self, error) except -1:
-        # Nobody can take an exit if the owner has let go, or can no longer run since a fork.
-        cdef bint keeps_exit = (
-            self.keeps_exit and self._owner is not self and self.runtime.forks == fork_count()
-        )
         try:
             if isinstance(error, CancelledError):
-                # A coroutine that is cancelled before it starts still holds its arguments. Clear
-                # its frame to free them.
-                if not self.has_waited and PyCoro_CheckExact(self.coroutine):
-                    clear_first_frame(error)
+                if not self.waiting_since and PyCoro_CheckExact(self.coroutine):
+                    free_arguments(error)
                 return self.complete(CANCELLED, cancellation(error, None))
             if self.runtime.on_worker:
                 explain_missing_loop(error)
             self.complete(RAISED, raised(error))
         finally:
             self.release()
-        if self.is_spawned and isinstance(error, KeyboardInterrupt if keeps_exit else EXITS):
-            raise error
+        if self.is_spawned:
+            self.runtime.failed_tasks.add(PyWeakref_NewRef(self, self.runtime.failed_tasks.discard))
+            if stops_the_run(self, error):
+                raise error
         return 0
 
     cdef void wake(self) noexcept:
@@ -183,22 +160,22 @@ cdef class RawTask(Cancellable):
                 waker = wl_waker(self.cell, TASK_VTABLE)
                 wl_waker_wake_by_ref(&waker)
 
-    # Waiting on what cannot be polled. `Task` fills these in for asyncio's futures.
+    # Waiting on asyncio's futures, which cannot be polled. `Task` fills in the first two.
 
-    cdef bint wait_on_foreign(self, yielded, Runtime current_runtime) except -1:
-        """Set `wait` to ON_FOREIGN and return True, or to BAD_YIELD and return False."""
+    cdef bint wait_on_asyncio(self, yielded, Runtime current_runtime) except -1:
+        """Set `wait` to ON_ASYNCIO and return True, or to BAD_YIELD and return False."""
         raise NotImplementedError
 
-    cdef object resume_from_foreign(self):
+    cdef object resume_from_asyncio(self):
         """The error to throw into the coroutine, or None."""
         raise NotImplementedError
 
-    cdef int unblock(self) except -1:
+    cdef int unblock(self, future) except -1:
         if self.runtime.debug:
             self.runtime.check_thread()
         with cython.critical_section(self):
-            if self.wait == ON_FOREIGN:
-                self.wait = FOREIGN_DONE
+            if self.wait == ON_ASYNCIO and self.awaited is future:
+                self.wait = ASYNCIO_DONE
                 self.wake()
         return 0
 
@@ -243,9 +220,83 @@ cdef class RawTask(Cancellable):
         return 0
 
 
-cdef inline StepResult step_in_context(
-    RawTask task, Runtime current_runtime, bint is_lost
-) except BROKEN:
+# The three parts of a step.
+
+cdef inline bint poll_awaited(RawTask task) except -1:
+    """Poll the future that the task waits on, and say whether the coroutine can be resumed."""
+    cdef bint is_ready
+    if task.progress == LATE:  # A timeout has expired, but a value that is ready still arrives.
+        is_ready = poll_future(task)
+        with cython.critical_section(task):
+            if task.progress == LATE:
+                task.progress = PASSED if is_ready else KEPT
+        if is_ready:
+            return True
+    # A request is passed on before a poll, and never after, or it could drop the poll's value.
+    if must_cancel(task):
+        task.pass_to_future(<Awaiter>task.awaited)
+    return poll_future(task)
+
+
+cdef inline bint poll_future(RawTask task) except -1:
+    # The waker is only lent, so a poll that does not keep it costs no atomic operation.
+    cdef wl_waker waker = wl_waker(task.cell, TASK_VTABLE)
+    cdef bint ready = (<Awaiter>task.awaited).poll(&waker, None)
+    cdef void* watcher = observer
+    if watcher and ready:
+        (<Observer>watcher).wait_ended(task, <Awaiter>task.awaited)
+    return ready
+
+
+cdef inline object end_wait(RawTask task, ThreadState* thread):
+    """The task's wait is over. Returns an error to throw into the coroutine, or None."""
+    error = None
+    if task.wait == ON_FUTURE:  # The awaiter holds the outcome, even if that is a cancellation.
+        set_resuming(thread, <Awaiter>task.awaited)
+    elif task.wait != NOTHING:
+        error = task.resume_from_asyncio()
+        if must_cancel(task) or (task.progress == LATE and isinstance(error, CancelledError)):
+            error = task.deliver(error)
+    elif task.progress >= LATE:  # It has not started, or has only yielded.
+        if not task.waiting_since and type(task.coroutine) is Awaiter:
+            thread.budget.left = 0  # It runs a bare future, which must come up to be told.
+        else:
+            error = task.deliver(None)
+    while task.wait != NOTHING:  # Until that is so, another thread may pass on a new request.
+        if task.progress == PASSED:
+            task.settle_passed()
+        with cython.critical_section(task):
+            if task.progress == LATE:
+                task.keep_for_next_await(None)
+            if task.progress != PASSED:
+                task.wait, task.awaited = NOTHING, None
+    return error
+
+
+cdef inline StepResult begin_wait(RawTask task, yielded, Runtime current_runtime) except BROKEN:
+    """Note what the coroutine has yielded. RUNNING means that it is a future to poll now."""
+    task.waiting_since = current_runtime.meter.now
+    if yielded is None:  # `yield_now()` and `asyncio.sleep(0)` yield nothing.
+        return YIELDED
+    if type(yielded) is not Awaiter or (<Awaiter>yielded).future.awaited_task() is task:
+        return BLOCKED if task.wait_on_asyncio(yielded, current_runtime) else YIELDED
+    set_awaited(task, ON_FUTURE, yielded)
+    return RUNNING if spend_budget(task, &current_runtime.thread.budget) else YIELDED
+
+
+cdef inline bint spend_budget(RawTask task, Budget* budget) noexcept:
+    """False if the task has awaited so many ready futures that the others must have a turn."""
+    if not budget.enforced:
+        return True
+    # A request may overdraw the budget, so that it reaches this wait before other tasks run.
+    if budget.left <= (-FULL_BUDGET if must_cancel(task) else 0):
+        return False
+    budget.left -= 1
+    return True
+
+
+cdef inline StepResult step_in_context(RawTask task, Runtime current_runtime) except BROKEN:
+    """A step, inside the task's context variables, and in sight of the tracer if there is one."""
     cdef void* watcher = observer
     cdef bint skip_poll_now = current_runtime.thread.budget.skip_poll_now
     cdef StepResult result
@@ -259,8 +310,6 @@ cdef inline StepResult step_in_context(
         if watcher:
             current_runtime.thread.budget.skip_poll_now = True
             (<Observer>watcher).step_began(task)
-        if is_lost:
-            (<Awaiter>task.awaited).fail(lost_wake((<Awaiter>task.awaited).future.culprit()))
         result = task.step(current_runtime)
         if watcher and result == YIELDED:
             task.wake()  # So that the trace shows why the task runs again.
@@ -274,41 +323,38 @@ cdef inline StepResult step_in_context(
     return result
 
 
-cdef inline bint poll_future(RawTask task, Awaiter awaiter) except -1:
-    # The waker is only lent, so a poll that does not keep it costs no atomic operation.
-    cdef wl_waker waker = wl_waker(task.cell, TASK_VTABLE)
-    cdef bint ready = awaiter.poll(&waker, None)
-    cdef void* watcher = observer
-    if watcher and ready:
-        (<Observer>watcher).wait_ended(task, awaiter)
-    return ready
-
-
-cdef inline int end_wait(RawTask task, ThreadState* thread) except -1:
-    if task.wait == ON_FUTURE:
-        set_resuming(thread, <Awaiter>task.awaited)
-    while True:
-        with cython.critical_section(task):
-            if task.progress != PASSED:
-                task.wait, task.awaited = NOTHING, None
-                return 0
-        task.settle_passed()
-
-
 cdef void set_awaited(RawTask task, Wait wait, awaited) noexcept:
     with cython.critical_section(task):
         task.wait, task.awaited = wait, awaited
 
 
-cdef int clear_first_frame(error) except -1:
+# Failures. These run no Python code, in which a signal handler's error could replace the task's.
+
+cdef bint stops_the_run(RawTask task, error) noexcept:
+    """Whether the task's error also leaves the run loop, as an exit does on asyncio."""
+    # After a fork, the task that would have taken the exit can no longer run.
+    if task.keeps_exit and task.runtime.forks == fork_count():
+        return isinstance(error, KeyboardInterrupt)
+    return isinstance(error, (KeyboardInterrupt, SystemExit))
+
+
+cdef int free_arguments(error) except -1:
+    """A coroutine that is cancelled before it starts holds its arguments, in `error`'s frame."""
     traceback = BaseException.__traceback__.__get__(error)
     if traceback is not None and traceback.tb_next is None:
-        clear_frames(traceback)  # clear_frames() skips a frame that is running.
+        try:
+            traceback.tb_frame.clear()
+        except RuntimeError:  # The frame is running.
+            pass
     return 0
 
 
-cdef inline bint joins_itself(RawTask task, Awaiter awaiter) except -1:
-    return awaiter.future.awaited_task() is task
+cdef int explain_missing_loop(error) except -1:
+    """asyncio says only that there is no loop, when a library uses it on a worker."""
+    if type(error) is RuntimeError and error.args == ("no running event loop",):
+        hint = "this ran on a worker, so start it with wakeloop.spawn_local() instead"
+        error.args = (f"no running event loop: {hint}",)
+    return 0
 
 
 cdef list tasks_of(Runtime runtime):

@@ -1,5 +1,5 @@
 # distutils: sources = csrc/task_cell.c csrc/wake_set.c
-"""The ready queue as a Python object.
+"""The ready queue as a Python object, and the hooks by which a tracer watches it.
 
 The queue holds entries in order, and does not know what a task is. Any thread may push; the rest is
 for the thread that runs the loop.
@@ -9,6 +9,7 @@ cimport cython
 from cpython.object cimport PyObject, traverseproc, visitproc
 from cpython.ref cimport Py_DECREF, Py_INCREF, _Py_REFCNT
 
+from wakeloop.core.awaiter cimport Awaiter
 from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport FREE_THREADED, install_traverse, steal
 from wakeloop.ffi.csrc cimport (
@@ -35,7 +36,6 @@ from wakeloop.ffi.csrc cimport (
     wl_waker_vtable,
 )
 from wakeloop.runtime.meter cimport Meter, Metered
-from wakeloop.runtime.observer cimport Observer, observer
 
 
 cdef extern from "Python.h":
@@ -52,6 +52,37 @@ cdef wl_wake_set* new_wake_set() except NULL:
     if not woken:
         raise MemoryError
     return woken
+
+
+cdef class Observer:
+    """How a tracer hears of each event, on the thread where it happens."""
+
+    cdef int spawned(self, task) except -1:
+        return 0
+
+    cdef int cancelled(self, task) except -1:
+        """The task may be running on another thread."""
+        return 0
+
+    cdef int step_began(self, task) except -1:
+        return 0
+
+    cdef int wait_ended(self, task, Awaiter awaiter) except -1:
+        """The awaiter's future has given a value or an error, and the step goes on."""
+        return 0
+
+    cdef int step_ended(self, task) except -1:
+        return 0
+
+    cdef void waker_used(self, wl_cell* cell, wl_slot slot) noexcept nogil:
+        """The thread may be one that Python has never seen."""
+
+    cdef void callback_queued(self, void* runnable) noexcept nogil:
+        """The caller may be inside a critical section."""
+
+    cdef int run_callback(self, runnable) except -1:
+        """Called in place of `runnable.run()`."""
+        raise NotImplementedError
 
 
 cdef void set_observer(Observer new) noexcept:

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.thread_state cimport ThreadState
@@ -17,8 +18,6 @@ cdef class Runtime(Metered):
     cdef object start_lock  # While another thread holds this, the loop cannot start.
     cdef list deferred  # Functions to call as the loop's turn, or the worker's step, ends.
     cdef uint64_t random_state
-    cdef uint64_t cancel_cause  # Shared by the `cancel()` calls of the step `cancel_step`.
-    cdef size_t cancel_step
     cdef unsigned forks
     cdef bint on_worker
     cdef bint debug
@@ -27,10 +26,11 @@ cdef class Runtime(Metered):
     cdef object newest_task
     cdef size_t tasks_spawned
     cdef size_t tasks_alive
+    cdef set failed_tasks  # Weak references, for the dump.
     cdef wl_spare_cells spare_cells
 
     cdef void* enter(self) noexcept
-    cdef void leave(self, void* outer) noexcept
+    cdef int leave(self, void* outer) except -1
     cdef void run_deferred(self) noexcept
     cdef object get_loop(self)
     cdef Runtime spawn_runtime(self)
@@ -40,7 +40,14 @@ cdef class Runtime(Metered):
     cdef bint keep_stopped(self) except -1
 
 
+@cython.final
+cdef class StandInRuntime(Runtime):
+    cdef object loop
+
+
 cdef Runtime current_runtime()
+cdef Runtime runtime_here()
+cpdef report(str message, object error=*)
 cdef Runtime require_runtime(str caller)
 cdef size_t random_below(size_t limit) noexcept
 cdef int run_eval_breaker() except -1

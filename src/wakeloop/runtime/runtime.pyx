@@ -4,10 +4,14 @@ Futures find the runtime by thread, and not through their `Context`. So they wor
 one of asyncio's own tasks on our loop, and a `Context` needs nothing but a waker.
 """
 
+cimport cython
 from libc.stdint cimport uint64_t
 
-from wakeloop.core.thread_state cimport fork_count, this_thread
-from wakeloop.runtime.meter cimport Metered
+from wakeloop.core.thread_state cimport call_and_report, fork_count, raise_held_exit, this_thread
+from wakeloop.ffi.lazy_context cimport made
+from wakeloop.runtime.meter cimport Meter, Metered
+
+import logging
 
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import no_executor
@@ -20,7 +24,7 @@ cdef enum:
 cdef class Runtime(Metered):
     def __cinit__(self):
         self.forks = fork_count()
-        self.deferred = []
+        self.deferred, self.failed_tasks = [], set()
         self.spare_cells.room = MOST_SPARE_CELLS
 
     cdef void* enter(self) noexcept:
@@ -31,16 +35,17 @@ cdef class Runtime(Metered):
         self.meter.start()
         return outer
 
-    cdef void leave(self, void* outer) noexcept:
+    cdef int leave(self, void* outer) except -1:
         self.run_deferred()
         self.meter.stop()
         self.thread.runtime = outer
+        return raise_held_exit()
 
     cdef void run_deferred(self) noexcept:
         while self.deferred:
             functions, self.deferred = self.deferred, []
             for function in functions:
-                call_and_report(function)
+                call_and_report(function, ())
 
     cdef object get_loop(self):
         """A loop is the runtime of its own thread, so that neither holds the other in a cycle."""
@@ -85,13 +90,54 @@ cdef class Runtime(Metered):
         return stopped
 
 
-cdef void call_and_report(function) noexcept:
-    function()
+@cython.final
+cdef class StandInRuntime(Runtime):
+    """Lets a task run where no executor of ours does: on another project's loop, or by hand.
+
+    It has no queue, timers or reactor, and its loop may be None.
+    """
+
+    cdef object get_loop(self):
+        return self.loop
+
+    cdef int call_back(self, callback, argument, context) except -1:
+        self.loop.call_soon(callback, argument, context=made(context))
+        return 0
+
+
+cdef Meter STAND_IN_METER = Meter()
+STAND_IN_METER.read_clocks()
 
 
 cdef Runtime current_runtime():
     cdef void* runtime = this_thread().runtime
     return <Runtime>runtime if runtime else None
+
+
+cdef Runtime runtime_here():
+    """This thread's runtime, or a stand-in."""
+    cdef Runtime runtime = current_runtime()
+    if runtime is None:
+        runtime = StandInRuntime.__new__(StandInRuntime)
+        (<StandInRuntime>runtime).loop, runtime.thread = running_loop(), this_thread()
+        runtime.meter = STAND_IN_METER
+    return runtime
+
+
+cpdef report(str message, error=None):
+    """Tell the loop's exception handler of something that no `await` will see."""
+    loop = runtime_here().get_loop()
+    if loop is None:
+        logging.getLogger("asyncio").error("%s", message, exc_info=error)
+    elif isinstance(error, (SystemExit, KeyboardInterrupt)):
+        loop.call_soon_threadsafe(_exit, error)
+    else:
+        details = {} if error is None else {"exception": error}
+        loop.call_exception_handler({"message": message} | details)
+
+
+def _exit(request):
+    raise request
 
 
 def _forked():

@@ -1,4 +1,4 @@
-"""The timers that wait on an executor's clock.
+"""An executor's clock, and the timers that wait on it.
 
 A timer is a C struct inside its owner, who must cancel it before it goes. Any thread may set or
 cancel one. Wakers and callbacks are taken out under the lock and used after it, since they can run
@@ -11,13 +11,20 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
-from wakeloop.core.thread_state cimport FIRING_TIMERS, OTHER, ThreadState, this_thread
+from wakeloop.core.thread_state cimport (
+    FIRING_TIMERS,
+    OTHER,
+    ThreadState,
+    report_unraisable,
+    this_thread,
+)
 from wakeloop.ffi.capi cimport install_traverse, steal
 from wakeloop.ffi.csrc cimport (
     wl_heap,
     wl_heap_earliest,
     wl_heap_push,
     wl_heap_remove,
+    wl_monotonic,
     wl_timer,
     wl_waker,
     wl_waker_clone,
@@ -25,7 +32,6 @@ from wakeloop.ffi.csrc cimport (
     wl_waker_wake,
     wl_waker_will_wake,
 )
-from wakeloop.runtime.clock cimport Clock
 from wakeloop.runtime.poller cimport Poller
 from wakeloop.runtime.ready_queue cimport ReadyQueue, Runnable
 
@@ -35,6 +41,43 @@ cdef double LONGEST_SLEEP = 1
 # Linux lets a wait run over by a thousandth of its length. So stop a long one short, and go again.
 cdef double LONG_SLEEP = 0.02
 cdef double SHORT_OF_IT = 0.99
+
+
+@cython.final
+cdef class Clock:
+    """The system's monotonic clock, or a virtual one that jumps to each timer."""
+
+    def __cinit__(self):
+        self.children = []
+
+    cdef double now(self) noexcept:
+        return self.virtual_now if self.is_virtual else wl_monotonic()
+
+    cdef double real_time_until(self, double deadline) except -1:
+        """How long an idle executor must sleep for `deadline`. A virtual clock jumps, if it may.
+
+        It stands still while a job is out on a thread. While a child process runs, a jump waits
+        for as much real time as it skips: to stand still would hang a program that times out and
+        then kills its child.
+        """
+        cdef double seconds = max(0.0, deadline - self.now())
+        if not self.is_virtual or not seconds:
+            return seconds
+        if self.is_held or deadline == INFINITY:
+            return INFINITY
+        self.children = [child for child in self.children if child.get_returncode() is None]
+        cdef double real_now = wl_monotonic()
+        if self.children and self.last_jump + seconds > real_now:
+            return self.last_jump + seconds - real_now
+        self.virtual_now, self.last_jump = deadline, real_now
+        return 0
+
+    cdef int pace(self, child) except -1:
+        """Keep a virtual clock no faster than the real one while this child process runs."""
+        if self.is_virtual:
+            self.children.append(child)
+            self.last_jump = wl_monotonic()
+        return 0
 
 
 @cython.final
@@ -61,8 +104,10 @@ cdef class Timers:
         return 0
 
     cdef int run_at(self, wl_timer* timer, double deadline, Runnable callback) except -1:
-        """Set a timer to queue `callback`."""
+        """Set a timer to queue `callback`, unless another thread has just set it."""
         with cython.critical_section(self):
+            if timer.place:
+                return 0
             self.insert(timer, deadline)
             Py_INCREF(callback)
             timer.callback = <void*>callback
@@ -110,6 +155,8 @@ cdef class Timers:
                 wl_waker_wake(&taken.waker)
             elif self.closed:
                 Py_DECREF(<object>taken.callback)
+            elif self.ready_queue is None:
+                run_and_report(<Runnable>steal(taken.callback))
             else:
                 self.ready_queue.push(<Runnable>steal(taken.callback))
         thread.activity = OTHER
@@ -141,7 +188,15 @@ cdef class Timers:
         self.fire(INFINITY)
 
 
+cdef void run_and_report(Runnable callback) noexcept:
+    try:
+        callback.run()
+    except BaseException as error:
+        report_unraisable(error, callback)
+
+
 cdef Timers new_timers(Poller poller, ReadyQueue ready_queue):
+    """Workers have no ready queue for callbacks. With None, a callback runs as its timer fires."""
     cdef Timers timers = Timers.__new__(Timers)
     timers.clock = Clock()
     timers.poller = poller

@@ -43,9 +43,9 @@ def park_until_ready(future: Future[T]) -> T:
             try:
                 wakes.get(timeout=LONGEST_SLEEP)
             except queue.Empty:
-                patience = patience_of_close(thread)
-                seconds_stuck = 0 if patience is None else seconds_stuck + LONGEST_SLEEP
-                if patience is not None and seconds_stuck > patience:
+                limit = seconds_close_waits_for(thread)
+                seconds_stuck = 0 if limit is None else seconds_stuck + LONGEST_SLEEP
+                if limit is not None and seconds_stuck > limit:
                     raise CancelledError("this thread's loop is closing") from None
             finally:
                 parked.pop(thread, None)
@@ -55,7 +55,7 @@ def park_until_ready(future: Future[T]) -> T:
     return answer.value
 
 
-def patience_of_close(thread: threading.Thread) -> float | None:
+def seconds_close_waits_for(thread: threading.Thread) -> float | None:
     """None unless a closing loop waits for this thread of its pool, and none of them can go on."""
     try:
         loops: list[Any] = list(every_loop)

@@ -1,12 +1,13 @@
 """Blocking calls, run on a thread pool so that the executor goes on."""
 
+import asyncio
 import contextlib
 import contextvars
 import inspect
 from asyncio import AbstractEventLoop, CancelledError
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
@@ -93,3 +94,7 @@ def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
     job: BlockingJob[T] = BlockingJob(name, loop)
     loop._start_job(contextvars.copy_context().run, (function, *args), job)
     return spawn_job(job)
+
+
+def is_blocking_call(task: "asyncio.Task[Any]") -> bool:
+    return type(getattr(task.get_coro(), "future", None)) is BlockingJob

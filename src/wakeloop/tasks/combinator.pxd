@@ -9,19 +9,18 @@ cdef struct Child:
 
 
 cdef class Combinator(MustAwait):
-    cdef list futures  # The arguments, then the children. None stands for one that has finished.
+    cdef list futures  # The arguments, then the children. None is one that needs no poll.
     cdef Child* children  # NULL until the first poll.
     cdef wl_wake_set* woken
     cdef Py_ssize_t size
     cdef Py_ssize_t unfinished
     cdef tuple cancellation  # Holds the message, once the combinator has been cancelled.
     cdef Failure failure  # The error to raise, unless there is a value to give.
-    cdef Future giver  # The child whose value is the result, for `put_back`.
+    cdef Future source  # The child whose value is the result, for `put_back`.
     cdef bint has_winner  # The race is decided, though losers may be cleaning up. See rule 2.
-    cdef bint spawns_children
-    cdef bint owns_tasks
 
     cdef int prepare(self, list awaitables) except -1
+    cdef Future future_for(self, Py_ssize_t index, object argument)
     cdef object poll_children(self, const wl_waker* waker)
     cdef object poll_child(self, Py_ssize_t index)
     cdef object poll_only_child(self)
@@ -38,4 +37,5 @@ cdef inline bint has_winner(future) noexcept:
 
 
 cdef bint is_cancellation(object outcome) except -1
-cpdef bint put_back(Future future, object value) except -1
+cdef bint put_back(Future future, object value) except -1
+cdef int close_child(Future future) except -1

@@ -1,6 +1,8 @@
-from typing import Any
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from wakeloop.core.future import Future
 
-def close_child(future: Future[Any]) -> None: ...
-def put_back(future: Future[Any], value: object) -> bool: ...
+_T = TypeVar("_T")
+
+def uncancellable(awaitable: Awaitable[_T]) -> Future[_T]: ...

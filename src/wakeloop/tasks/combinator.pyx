@@ -1,7 +1,7 @@
 """A future made of a fixed number of others, each polled in place with a waker of its own.
 
 A combinator is an executor in miniature: it polls only the children that were woken, and notices
-one that has lost its last waker. It is also an owner, in the sense of runtime/cancel.pyx's rule 3.
+one that has lost its last waker. When it is cancelled, it cancels its children and waits for them.
 """
 
 cimport cython
@@ -9,11 +9,12 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 
 from wakeloop.core.awaiter cimport already_awaited, close_after, try_poll
+from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future, MustAwait
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, this_thread
 from wakeloop.core.waker cimport Context
-from wakeloop.ffi.capi cimport PyCoro_CheckExact, raise_error, steal, take_error
+from wakeloop.ffi.capi cimport raise_error, steal, take_error
 from wakeloop.ffi.csrc cimport (
     wl_cell,
     wl_cell_finish,
@@ -26,13 +27,14 @@ from wakeloop.ffi.csrc cimport (
     wl_waker,
     wl_waker_wake_by_ref,
 )
-from wakeloop.loop.foreign cimport report
-from wakeloop.runtime.completion cimport Failure, raised
+from wakeloop.loop.task cimport Task
+from wakeloop.runtime.completion cimport Failure, cancelled_error, raised
 from wakeloop.runtime.ready_queue cimport new_wake_set, task_vtable
-from wakeloop.tasks.spawn cimport current_task
-from wakeloop.tasks.subtask cimport as_child
+from wakeloop.runtime.runtime cimport Runtime, report, runtime_here
+from wakeloop.tasks.children cimport OwnedTask, let_finish, new_children
+from wakeloop.tasks.subtask cimport as_future
 
-from wakeloop.core.errors import CancelledError, cancelled_error, lost_wake
+from wakeloop.core.errors import CancelledError, lost_wake
 
 
 cdef extern from "nesting.h":
@@ -54,6 +56,16 @@ cdef class Combinator(MustAwait):
         self.futures = awaitables
         self.size = self.unfinished = len(awaitables)
         return 0
+
+    cdef Future future_for(self, Py_ssize_t index, argument):
+        """What to poll for an argument that is no `Future`. This one adopts a task if it can."""
+        cdef OwnedTask future
+        if type(argument) is Task:
+            future = OwnedTask.__new__(OwnedTask)
+            future.task, future.children = argument, new_children(name_of(self))
+            if future.children.adopt(argument):
+                return future
+        return as_future(argument, True)
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
         wl_enter_level(" while polling nested futures")
@@ -119,12 +131,12 @@ cdef class Combinator(MustAwait):
         child = self.futures[0]
         outcome = self.poll_child(0) if self.children[0].needs_poll else RawPending
         if outcome is not RawPending and type(outcome) is not Failure:
-            self.giver = child
+            self.source = child
         return outcome
 
     cdef bint do_put_back(self, value) except -1:
-        giver, self.giver = self.giver, None
-        return giver is not None and put_back(giver, value)
+        source, self.source = self.source, None
+        return source is not None and put_back(source, value)
 
     cdef int keep_failure(self, Failure failure) except -1:
         """Keep the first error, in preference to a cancellation. Report the others."""
@@ -138,15 +150,14 @@ cdef class Combinator(MustAwait):
         """What to raise, when there is no value to give."""
         failure, self.failure = self.failure, None
         if failure is None or (self.cancellation is not None and is_cancellation(failure)):
-            return raised(cancelled_error(*(self.cancellation or [None])))
+            return raised(cancelled_error(self.cancellation[0] if self.cancellation else None))
         return failure
 
     cdef bint do_begin_cancel(self, message) except -1:
         cdef bint has_begun = self.children != NULL
-        if not has_begun:  # Nothing new is to start, but a task that was passed in is running.
-            self.spawns_children = False
-            start(self)
         self.cancellation = (message,)
+        if not has_begun:  # Nothing new is to start, but a task that was passed in is running.
+            start(self)
         self.cancel_children(message, -1)
         return has_begun or self.unfinished > 0
 
@@ -187,38 +198,47 @@ cdef class Combinator(MustAwait):
 
     cdef list take_children(self):
         """Release all that is held. Returns the futures to close, the first of them last."""
+        if not self.children and self.futures:  # It was never polled.
+            self.cancellation = (None,)
+            make_futures(self)
         release_cells(self)
         futures, failure, self.futures, self.failure = self.futures, self.failure, None, None
         if failure is not None and not is_cancellation(failure):
             report_failure(self, failure)
-        if not self.unfinished:
-            return []
-        return [as_child(f, False, self.owns_tasks, None) for f in futures[::-1] if f is not None]
+        return [each for each in futures[::-1] if each is not None] if self.unfinished else []
 
     cdef str verdict(self):
         """For a trace, how the finished combinator was decided. "" if there is nothing to say."""
         return ""
 
     def __repr__(self):
-        return f"{type(self).__name__.lower()}({self.unfinished} of {self.size} left)"
+        return f"{name_of(self)}({self.unfinished} of {self.size} left)"
+
+
+cdef str name_of(Combinator combinator):
+    return type(combinator).__name__.lower()
+
+
+cdef int make_futures(Combinator combinator) except -1:
+    cdef Py_ssize_t index
+    for index in range(combinator.size):
+        argument = combinator.futures[index]
+        if argument is not None and not isinstance(argument, Future):
+            future = combinator.futures[index] = combinator.future_for(index, argument)
+            if future is None:
+                combinator.unfinished -= 1
+    return 0
 
 
 cdef int start(Combinator combinator) except -1:
     cdef Py_ssize_t index
-    cdef bint spawns, owns
-    owner = None
-    for index in range(combinator.size):
-        if not isinstance(argument := combinator.futures[index], Future):
-            spawns, owns = combinator.spawns_children, combinator.owns_tasks
-            if owner is None and owns and (spawns or not PyCoro_CheckExact(argument)):
-                owner = current_task()
-            combinator.futures[index] = as_child(argument, spawns, owns, owner)
+    make_futures(combinator)
     combinator.woken = new_wake_set()
     combinator.children = <Child*>PyMem_Calloc(combinator.size + 1, sizeof(Child))
     if not combinator.children:
         raise MemoryError
     for index in range(combinator.size):
-        combinator.children[index].needs_poll = True
+        combinator.children[index].needs_poll = combinator.futures[index] is not None
     return 0
 
 
@@ -248,14 +268,14 @@ cdef void release_cells(Combinator combinator) noexcept:
 
 
 cdef int report_failure(Combinator combinator, Failure failure) except -1:
-    name = type(combinator).__name__.lower()
+    name = name_of(combinator)
     report(f"a child of {name}() failed, and its error could not be raised", failure.error)
     return 0
 
 
 # A child's method that fails is reported, since the combinator may hold a result.
 
-cpdef bint put_back(Future future, value) except -1:
+cdef bint put_back(Future future, value) except -1:
     wl_enter_level(" while putting back the value of nested futures")
     try:
         return future.raw_put_back(value)
@@ -277,8 +297,45 @@ cdef bint winds_down(Future future, message) except -1:
         wl_leave_level()
 
 
-cpdef close_child(Future future):
+cdef int close_child(Future future) except -1:
     try:
         future.raw_close()
     except Exception as error:
         report(f"{type(future).__qualname__}.close() failed", error)
+    return 0
+
+
+@cython.final
+@cython.internal
+@cython.trashcan(True)
+cdef class Uncancellable(Combinator):
+    """The smallest combinator. It has one child, and does not tell it of a cancellation."""
+
+    cdef object poll_children(self, const wl_waker* waker):
+        return self.poll_only_child()
+
+    cdef bint do_begin_cancel(self, message) except -1:
+        return True  # The task keeps the request, since the wait will not raise it.
+
+    cdef list take_children(self):
+        cdef bint has_begun = self.children != NULL
+        cdef list unfinished = Combinator.take_children(self)
+        cdef Runtime runtime = runtime_here() if unfinished and has_begun else None
+        if runtime is None or runtime.get_loop() is None:
+            return unfinished
+        let_finish(runtime, uncancellable(unfinished[0]), "uncancellable")
+        return []
+
+    def __repr__(self):
+        return "uncancellable()"
+
+
+def uncancellable(awaitable):
+    """A future that runs `awaitable` to its end and gives its result, even if it is cancelled.
+
+    A request that came meanwhile is raised at the next `await`. Timeouts inside still work.
+    """
+    cdef list checked = check_awaitables((awaitable,), "uncancellable")
+    cdef Uncancellable future = Uncancellable.__new__(Uncancellable)
+    future.prepare(checked)
+    return future

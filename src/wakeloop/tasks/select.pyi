@@ -1,9 +1,7 @@
 from collections.abc import Awaitable
-from datetime import timedelta
 from typing import Literal, TypeAlias, TypeVar, overload
 
 from wakeloop.core.future import Future
-from wakeloop.tasks.timeout import TimeoutScope
 
 _A = TypeVar("_A")
 _B = TypeVar("_B")
@@ -26,7 +24,3 @@ def select(
 ) -> Future[_Three[_A, _B, _C] | tuple[Literal[3], _D]]: ...
 @overload
 def select(*awaitables: Awaitable[_A], fair: bool = False) -> Future[tuple[int, _A]]: ...
-@overload
-def timeout(seconds: float | timedelta | None) -> TimeoutScope: ...
-@overload
-def timeout(seconds: float | timedelta | None, awaitable: Awaitable[_A]) -> Future[_A]: ...

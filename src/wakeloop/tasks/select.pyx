@@ -1,25 +1,21 @@
-"""Waiting for the first of several things, or for one thing until a deadline.
+"""Waiting for the first of several things.
 
 A child runs only inside its parent's poll, so no two can finish at once.
 """
 
 cimport cython
-from libc.math cimport INFINITY
 
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport RawPending
 from wakeloop.ffi.csrc cimport wl_waker
-from wakeloop.loop.foreign cimport report
-from wakeloop.runtime.completion cimport Failure, raised
-from wakeloop.runtime.runtime cimport random_below, require_runtime
-from wakeloop.runtime.sleep cimport sleep_for, to_seconds
+from wakeloop.runtime.completion cimport Failure
+from wakeloop.runtime.runtime cimport random_below, report
 from wakeloop.tasks.combinator cimport Combinator, has_winner, is_cancellation, put_back
+from wakeloop.tasks.subtask cimport as_future
 
 import reprlib
-
-from wakeloop.core.errors import discard
-from wakeloop.tasks.timeout import TimeoutScope
+from bisect import bisect_left
 
 
 @cython.final
@@ -29,21 +25,18 @@ cdef class Select(Combinator):
     cdef Py_ssize_t first  # The child that each poll begins with.
     cdef Py_ssize_t winner  # The winning child's index, once `has_winner`.
     cdef tuple result  # (index, value), while the losers clean up.
+    cdef bint waits_for_wakes  # Every child that needs a poll has been woken, so none is missed.
+
+    cdef Future future_for(self, Py_ssize_t index, argument):
+        return as_future(argument, False)  # A task that was passed in is only watched.
 
     cdef object poll_children(self, const wl_waker* waker):
         cdef Py_ssize_t index
-        while self.next_woken() >= 0:
-            pass
         if not self.has_winner and self.cancellation is None:
-            for index in range(self.size):
-                if self.poll_contender((self.first + index) % self.size):
-                    break
-            else:
+            if not self.find_winner():
                 return RawPending
             self.cancel_children(None, self.winner)
-            while self.unfinished and self.next_woken() >= 0:
-                pass
-        for index in range(self.size):
+        for index in self.children_to_poll(0):
             if self.children[index].needs_poll:
                 child = self.futures[index]
                 self.keep(index, child, self.poll_child(index))
@@ -52,10 +45,35 @@ cdef class Select(Combinator):
         result, self.result = self.result, None
         return self.take_failure() if result is None else result
 
+    cdef list children_to_poll(self, Py_ssize_t first):
+        """Indices, in order from `first` and round again. A wide select polls few at a time."""
+        cdef Py_ssize_t index
+        cdef list indices = []
+        while self.unfinished and (index := self.next_woken()) >= 0:
+            indices.append(index)
+        if self.waits_for_wakes:
+            indices.sort()
+        else:
+            self.waits_for_wakes = True
+            indices = [index for index in range(self.size) if self.children[index].needs_poll]
+        if first:
+            index = bisect_left(indices, first)
+            return indices[index:] + indices[:index]
+        return indices
+
+    cdef bint find_winner(self) except -1:
+        cdef Py_ssize_t index
+        for index in self.children_to_poll(self.first):
+            if self.poll_contender(index):
+                return True
+        return False
+
+    cdef int cancel_children(self, message, Py_ssize_t spared) except -1:
+        self.waits_for_wakes = False
+        return Combinator.cancel_children(self, message, spared)
+
     cdef bint poll_contender(self, Py_ssize_t index) except -1:
-        """Poll one child of the race, if it needs that, and say whether it has won."""
-        if not self.children[index].needs_poll:
-            return False
+        """Poll one child of the race, and say whether it has won."""
         child = self.futures[index]
         outcome = self.poll_child(index)
         if outcome is not RawPending or has_winner(child):
@@ -75,8 +93,8 @@ cdef class Select(Combinator):
             # The value has beaten the cancellation of them all.
             self.has_winner, self.winner, has_won = True, index, True
         if has_won:
-            self.result, self.giver = (index, outcome), child
-        elif outcome is not None:
+            self.result, self.source = (index, outcome), child
+        elif not holds_nothing(outcome):
             report(
                 f"argument {index} of select() lost and was cancelled, yet went on to return "
                 f"{reprlib.repr(outcome)}, which is dropped: to keep it, spawn() that coroutine "
@@ -102,6 +120,18 @@ cdef class Select(Combinator):
         return f"branch {self.winner}" if self.has_winner else ""
 
 
+cdef bint holds_nothing(value) except -1:
+    """Whether dropping the value loses nothing: it is None, or what a `join` of those gives."""
+    cdef list values = [value]
+    while values:
+        value = values.pop()
+        if type(value) is tuple:
+            values += value
+        elif value is not None:
+            return False
+    return True
+
+
 def select(*awaitables, bint fair=False):
     """A future for `(index, value)` of the first to finish, or for its error.
 
@@ -119,69 +149,4 @@ def select(*awaitables, bint fair=False):
     cdef Select future = Select.__new__(Select)
     future.prepare(checked)
     future.first = random_below(future.size) if fair else 0
-    return future
-
-
-@cython.final
-@cython.internal
-@cython.trashcan(True)
-cdef class Timeout(Combinator):
-    cdef double seconds
-    cdef Future deadline  # Not a child, so that polling the deadline needs no budget.
-    cdef bint has_expired
-
-    cdef object poll_children(self, const wl_waker* waker):
-        cdef bint is_late = False
-        if self.deadline is None:
-            require_runtime("timeout()")
-            self.deadline = sleep_for(self.seconds)
-        if not self.has_expired:
-            is_late = self.deadline.raw_poll(waker, None) is not RawPending
-        outcome = self.poll_only_child()
-        if is_late and outcome is RawPending:
-            self.has_expired = True
-            self.cancel_children(None, -1)
-            outcome = self.poll_only_child()
-        self.has_winner = self.has_expired or has_winner(self.futures[0])
-        if self.has_expired and self.cancellation is None and is_cancellation(outcome):
-            error = TimeoutError(f"timed out after {self.seconds:g} s")
-            error.__cause__ = (<Failure>outcome).error
-            return raised(error)
-        return outcome
-
-    cdef list take_children(self):
-        deadline, self.deadline = self.deadline, None
-        if deadline is not None:
-            deadline.raw_close()
-        return Combinator.take_children(self)
-
-    cdef str verdict(self):
-        return "timed out" if self.has_expired else "in time" if self.cancellation is None else ""
-
-    def __repr__(self):
-        return f"timeout({self.seconds:g})"
-
-
-def timeout(seconds, awaitable=...):
-    """A future for the result of `awaitable`, if it comes within `seconds` of the first poll.
-
-    Otherwise it is cancelled and waited for, and TimeoutError is raised. If it gives a result even
-    so, that is returned, and so no message is lost.
-
-    Cancelling this cancels `awaitable` in the same way. With no awaitable, it is a scope for
-    `async with`. None is no limit.
-    """
-    if awaitable is ...:
-        return TimeoutScope(seconds)
-    cdef double limit
-    try:
-        limit = INFINITY if seconds is None else to_seconds(seconds, "timeout")
-    except (TypeError, ValueError):
-        discard(seconds)  # The arguments may be in the order of asyncio.wait_for().
-        discard(awaitable)
-        raise
-    cdef list checked = check_awaitables((awaitable,), "timeout")
-    cdef Timeout future = Timeout.__new__(Timeout)
-    future.prepare(checked)
-    future.seconds, future.owns_tasks = limit, True
     return future

@@ -3,6 +3,7 @@ cimport cython
 from wakeloop.core.future cimport BuiltinFuture, Future
 from wakeloop.ffi.csrc cimport wl_wake_set
 from wakeloop.loop.task cimport Task
+from wakeloop.runtime.runtime cimport Runtime
 
 
 @cython.final
@@ -10,8 +11,8 @@ cdef class Subtask(BuiltinFuture):
     cdef object awaitable  # Until the first poll.
     cdef Task task
     cdef wl_wake_set* woken
-    cdef bint is_orphan
+    cdef bint is_orphan  # Its combinator was closed, and a task of its own polls it.
 
 
-cdef bint finish_in_a_task(Future future) except -1
-cpdef Future as_child(object awaitable, bint spawns, bint owns_tasks, object owner)
+cdef Task new_subtask(wl_wake_set* woken, Runtime runtime, object awaitable, object context)
+cdef Future as_future(object awaitable, bint passes_cancel)

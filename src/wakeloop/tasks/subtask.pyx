@@ -16,16 +16,14 @@ from wakeloop.ffi.csrc cimport (
     wl_wake_set_watch,
     wl_waker,
 )
-from wakeloop.loop.foreign cimport ForeignRuntime, report, runtime_here
 from wakeloop.loop.task cimport Task
-from wakeloop.runtime.cancel cimport ON_FOREIGN, cancel_chain
+from wakeloop.runtime.cancel cimport ON_ASYNCIO, cancel_chain
 from wakeloop.runtime.completion cimport SUCCEEDED, UNFINISHED
-from wakeloop.runtime.join_future cimport OWNS, WATCHES, join_future
-from wakeloop.runtime.observer cimport note_spawn
+from wakeloop.runtime.join_future cimport join_future
 from wakeloop.runtime.raw_task cimport is_blocked, task_entry_kind
-from wakeloop.runtime.ready_queue cimport new_wake_set
-from wakeloop.runtime.runtime cimport Runtime
-from wakeloop.tasks.spawn cimport adopt, spawn_owned
+from wakeloop.runtime.ready_queue cimport new_wake_set, note_spawn
+from wakeloop.runtime.runtime cimport Runtime, report, runtime_here
+from wakeloop.tasks.children cimport let_finish
 
 import asyncio
 import reprlib
@@ -53,7 +51,10 @@ cdef class Subtask(BuiltinFuture):
         cdef Runtime runtime = runtime_here()
         cdef Task task = self.task
         if task is None:
-            task = start(self, runtime)
+            if not self.woken:
+                self.woken = new_wake_set()
+            task = self.task = new_subtask(self.woken, runtime, self.awaitable, None)
+            self.awaitable = None
             task.run_nested(runtime)
         else:
             wl_wake_set_collect(self.woken)
@@ -77,8 +78,8 @@ cdef class Subtask(BuiltinFuture):
             return False
         cancel_chain(task, message, None)
         # Another loop's future would call back a turn later, and a loser must end in this poll.
-        if task.wait == ON_FOREIGN and task.awaited.done():
-            task.unblock()
+        if task.wait == ON_ASYNCIO and task.awaited.done():
+            task.unblock(task.awaited)
         return True
 
     cdef int do_close(self) except -1:
@@ -95,52 +96,27 @@ cdef class Subtask(BuiltinFuture):
             task.coroutine.close()
         else:
             task.cancel()
-            finish_on(task.runtime, heir)
+            let_finish(task.runtime, heir, "select")
         return 0
 
 
-cdef bint finish_in_a_task(Future future) except -1:
-    """Have a new task poll a future that has lost its poller. False if no loop is running."""
-    cdef Runtime runtime = runtime_here()
-    return runtime.get_loop() is not None and finish_on(runtime, future)
-
-
-cdef bint finish_on(Runtime runtime, Future future) except -1:
-    task = spawn_anywhere(runtime, future, None)
-    adopt(task, task)  # See `abandon` in cancel.pyx.
-    return True
-
-
-cdef object spawn_anywhere(Runtime runtime, awaitable, owner):
-    if type(runtime) is not ForeignRuntime:
-        return spawn_owned(runtime, awaitable, None, owner)
-    # Not `create_task`, whose factory may run the coroutine at once.
-    return asyncio.Task(as_coroutine(awaitable, "join"), loop=runtime.get_loop())
-
-
-cdef Task start(Subtask subtask, Runtime runtime):
+cdef Task new_subtask(wl_wake_set* woken, Runtime runtime, awaitable, context):
+    """A task whose wakes go to `woken`. Its cell is RUNNING, for the caller to step or queue."""
     cdef Task task = Task.__new__(Task)
-    task.prepare(runtime, as_coroutine(subtask.awaitable, "select"), None)
-    subtask.woken = new_wake_set()
-    task.cell = wl_wake_set_add(subtask.woken, task_entry_kind(), <void*>task)
+    task.prepare(runtime, as_coroutine(awaitable, "select"), context)
+    task.cell = wl_wake_set_add(woken, task_entry_kind(), <void*>task)
     if not task.cell:
         raise MemoryError
-    subtask.task, subtask.awaitable = task, None
     note_spawn(task)
     return task
 
 
-cpdef Future as_child(awaitable, bint spawns, bint owns_tasks, owner):
-    """The future to poll for an argument. `spawns` makes it a task, where there is a loop."""
-    if not PyCoro_CheckExact(awaitable) and asyncio.isfuture(awaitable):
-        if owns_tasks:
-            adopt(awaitable, owner)
-        return join_future(awaitable, OWNS if owns_tasks else WATCHES)
-    cdef Runtime runtime = runtime_here() if spawns else None
-    if runtime is not None and runtime.get_loop() is not None:
-        return join_future(spawn_anywhere(runtime, awaitable, owner), OWNS)
+cdef Future as_future(awaitable, bint passes_cancel):
+    """`passes_cancel` says whether cancelling the future cancels a task or an asyncio future."""
     if isinstance(awaitable, Future):
         return awaitable
+    if not PyCoro_CheckExact(awaitable) and asyncio.isfuture(awaitable):
+        return join_future(awaitable, passes_cancel)
     cdef Subtask subtask = Subtask.__new__(Subtask)
     subtask.awaitable = awaitable
     return subtask

@@ -33,8 +33,7 @@ from wakeloop.observe.probe cimport (
     place_of,
 )
 from wakeloop.observe.sampler cimport Sample
-from wakeloop.runtime.observer cimport Observer
-from wakeloop.runtime.ready_queue cimport Runnable, set_observer
+from wakeloop.runtime.ready_queue cimport Observer, Runnable, set_observer
 from wakeloop.runtime.runtime cimport run_eval_breaker
 from wakeloop.tasks.combinator cimport Combinator
 from wakeloop.trace.ranking cimport Ranking
@@ -253,7 +252,7 @@ cdef str name_with_outcome(Awaiter awaiter):
     while isinstance(future, Combinator):
         if verdict := (<Combinator>future).verdict():
             remarks.append(verdict)
-        future = (<Combinator>future).giver
+        future = (<Combinator>future).source
     if awaiter.stage == FAILED:
         remarks.append(f"raised {type(awaiter.outcome).__name__}")
     name = name_of_future(awaiter.future)

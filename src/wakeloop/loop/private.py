@@ -4,35 +4,36 @@ A Python that lacks one fails here, at import, and not later with wrong behaviou
 only for showing things has a stand-in.
 """
 
-from cpython.version cimport PY_VERSION_HEX
-
 import asyncio
 import gc
-import pkgutil
+import importlib
 import sys
 import traceback
 from functools import partial
+from operator import attrgetter
 from types import FunctionType
+from typing import Any
 from weakref import WeakSet
 
 
-cdef object unsupported(name):
+def unsupported(name: str) -> ImportError:
     return ImportError(
         f"wakeloop does not support Python {sys.version.split()[0]}, which has no "
         f"{name.replace(':', '.')}: upgrade wakeloop, or use Python 3.11 to 3.15"
     )
 
 
-def find(name, stand_in=None):
+def find(name: str, stand_in: object = None) -> Any:
+    module, _, attribute = name.partition(":")
     try:
-        return pkgutil.resolve_name(name)
+        return attrgetter(attribute)(importlib.import_module(module))
     except (ImportError, AttributeError) as error:
         if stand_in is not None:
             return stand_in
         raise unsupported(name) from error
 
 
-def find_class(name, str members):
+def find_class(name: str, members: str) -> Any:
     """A class that has these members: on itself, or as attributes that its methods use."""
     cls = find(name)
     missing = set(members.split()).difference(dir(cls))
@@ -45,10 +46,10 @@ def find_class(name, str members):
     return cls
 
 
-cdef object allow_parameters(cls, str method, str names):
+def allow_parameters(cls: type, method: str, names: str) -> None:
     """Our override of this method knows these parameters, and would not understand another."""
     code = getattr(cls, method).__code__
-    parameters = code.co_varnames[1:code.co_argcount + code.co_kwonlyargcount]
+    parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     if unknown := set(parameters).difference(names.split()):
         raise unsupported(f"{cls.__name__}.{method} without the parameter {min(unknown)}")
 
@@ -77,7 +78,7 @@ ASYNCIO_LOOP_ATTRIBUTES = """
     _default_executor _exception_handler _executor_shutdown_called _internal_fds _old_agen_hooks
     _ready _scheduled _selector _signal_handlers _ssock _thread_id _timer_cancelled_count
     _transports _unix_server_sockets _watcher slow_callback_duration
-""".split()
+"""
 # `context` is new in 3.15.
 allow_parameters(AsyncioLoop, "_add_reader", "fd callback context")
 allow_parameters(AsyncioLoop, "_add_writer", "fd callback context")
@@ -114,6 +115,7 @@ AsyncioDatagramTransport = find_class(
 )
 find_class("asyncio.base_events:Server", "_attach _detach")
 find_class("asyncio:Handle", "_run")
+find_class("asyncio:Task", "_callbacks _fut_waiter _must_cancel")
 TLS_ESTABLISHED = find("asyncio.sslproto:SSLProtocolState.WRAPPED")
 TransportSocket = find("asyncio.trsock:TransportSocket")
 set_result_unless_cancelled = find("asyncio.futures:_set_result_unless_cancelled")
@@ -130,26 +132,26 @@ convert_error = find("asyncio.futures:_convert_future_exc")
 before_threads_are_joined = find("threading:_register_atexit")
 loop_of = find("asyncio.futures:_get_loop")
 
-cdef object release_waiter = getattr(asyncio.tasks, "_release_waiter", None)
-cdef object extract_stack = find("asyncio.format_helpers:extract_stack", traceback.extract_stack)
-cdef object format_source = find(
+release_waiter = getattr(asyncio.tasks, "_release_waiter", None)
+extract_stack = find("asyncio.format_helpers:extract_stack", traceback.extract_stack)
+format_source = find(
     "asyncio.format_helpers:_format_callback_source", lambda callback, args, **_: repr(callback)
 )
+# Where `asyncio.current_task()` looks: a function from 3.14, and before that a dictionary.
+if sys.version_info >= (3, 14):
+    current_tasks = find("_asyncio:_swap_current_task")
+else:
+    current_tasks = find("_asyncio:_current_tasks")
 
 
-def caller_stack():
-    """Where something was made, for debug mode. Cython code has no frames to leave out."""
-    return extract_stack()
-
-
-def format_callback(callback, args, debug):
+def format_callback(callback: object, args: tuple[object, ...], debug: bool) -> Any:
     # From 3.13 the arguments, which may be secrets, are shown only in debug mode.
-    if PY_VERSION_HEX >= 0x030D0000:
+    if sys.version_info >= (3, 13):
         return format_source(callback, args, debug=debug)
     return format_source(callback, args)
 
 
-def task_behind(callback):
+def task_behind(callback: object) -> asyncio.Task[Any] | None:
     """The task that waits by way of this done-callback, if asyncio made it. Else None."""
     owner = getattr(callback, "__self__", None)
     if isinstance(owner, asyncio.Task):  # Its other methods, such as `cancel`, do not wait.
@@ -167,9 +169,9 @@ def task_behind(callback):
     return task if isinstance(task, asyncio.Task) else None
 
 
-cdef object task_in_closure(callback):
+def task_in_closure(callback: FunctionType) -> object:
     """gather has its task as a default argument, and wait and shield in a closure."""
-    cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or ()))
+    cells = cells_of(callback)
     outer = cells["outer"].cell_contents if "outer" in cells else None
     if outer is not None and outer.done():  # This child has outlived its gather.
         return None
@@ -178,40 +180,22 @@ cdef object task_in_closure(callback):
     return callback.__defaults__[-1] if callback.__defaults__ else None
 
 
-cdef object task_blocked_on(waiter):
+def cells_of(function: FunctionType) -> dict[str, Any]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def task_blocked_on(waiter: object) -> object:
     """wait_for awaits a future of its own, which the callback will complete."""
-    for task in getattr(waiter, "_asyncio_awaited_by", None) or ():
-        return task
+    return next(iter(getattr(waiter, "_asyncio_awaited_by", None) or ()), None)
 
 
-# asyncio.current_task()
-
-cdef object swap_in_asyncio
-cdef dict current_tasks
-if PY_VERSION_HEX >= 0x030E0000:
-    swap_in_asyncio = find("_asyncio:_swap_current_task")
-else:
-    current_tasks = find("_asyncio:_current_tasks")
-
-
-cdef object swap_current_task(loop, task):
-    """Make `task`, which may be None, the loop's current one. Returns the one before."""
-    if PY_VERSION_HEX >= 0x030E0000:
-        return swap_in_asyncio(loop, task)
-    if task is None:
-        return current_tasks.pop(loop, None)
-    before = current_tasks.get(loop)
-    current_tasks[loop] = task
-    return before
-
-
-def canceller_behind(callback, future):
+def canceller_behind(callback: object, future: object) -> Any:
     """The task or the future that has this done-callback on `future`, and would cancel it."""
     owner = getattr(callback, "__self__", None)
     if isinstance(owner, asyncio.TaskGroup):  # A group cancels its children only once.
         return None if getattr(owner, "_aborting", True) else getattr(owner, "_parent_task", None)
     if type(callback) is FunctionType and callback.__code__.co_qualname.startswith("gather."):
-        cell = dict(zip(callback.__code__.co_freevars, callback.__closure__ or ())).get("outer")
+        cell = cells_of(callback).get("outer")
         if cell is not None and callback.__module__ == "asyncio.tasks":
             return cell.cell_contents
     if type(callback) is partial and callback.func is release_waiter:  # 3.11's `wait_for`.
@@ -219,7 +203,7 @@ def canceller_behind(callback, future):
     return owner if getattr(owner, "_fut_waiter", None) is future else None
 
 
-def find_task_set():
+def find_task_set() -> WeakSet[Any]:
     """The WeakSet that `all_tasks()` reads. From 3.14 only the module's C state refers to it."""
     probe = frozenset([object()])  # Anything that can be weakly referenced.
     find("_asyncio:_register_task")(probe)

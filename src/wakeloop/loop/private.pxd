@@ -1,1 +1,0 @@
-cdef object swap_current_task(object loop, object task)
