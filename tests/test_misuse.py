@@ -12,7 +12,7 @@ def test_an_object_made_by_new_alone_raises_at_worst():
         modules = (
             "sync.channel sync.oneshot sync.wait_queue tasks.combinator loop.foreign "
             "tasks.subtask tasks.select tasks.join "
-            "net.socket net.buffer net.layer net.stream net.tls net.async_fd sync.broadcast"
+            "net.socket net.layer net.stream net.tls net.async_fd sync.broadcast"
         )
 
         def attempt(function, *args):

@@ -12,8 +12,7 @@ from wakeloop.core.waker cimport Context, Waker, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
 from wakeloop.ffi.socket_calls cimport LARGEST_READ
-from wakeloop.net.buffer cimport Buffer
-from wakeloop.net.layer cimport DONE, FAILED, Layer, bottom_of, direction_for
+from wakeloop.net.layer cimport DONE, FAILED, Buffer, Layer, bottom_of, direction_for
 from wakeloop.net.socket cimport Operation, Socket
 from wakeloop.runtime.reactor cimport READ
 from wakeloop.sync.wait_queue cimport Place, WaitQueue, place_in

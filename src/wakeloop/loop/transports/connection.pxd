@@ -1,6 +1,5 @@
 from wakeloop.loop.transports.flusher cimport Cork
-from wakeloop.loop.transports.raw_socket cimport Address
-from wakeloop.loop.transports.write_buffer cimport WriteBuffer
+from wakeloop.loop.transports.raw_socket cimport Address, WriteBuffer
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.reactor cimport Direction, Registration
 

@@ -1,8 +1,7 @@
 """The life of a stream transport's socket: who owns it, its addresses, and how it ends.
 
-`ReadTransport` adds reading, and `StreamTransport` writing. Like asyncio's, a transport is for its
-loop's thread. Each method holds the critical section only so that a call from elsewhere cannot
-crash.
+`StreamTransport` adds reading and writing. Like asyncio's, a transport is for its loop's thread.
+Each method holds the critical section only so that a call from elsewhere cannot crash.
 """
 
 cimport cython
@@ -18,6 +17,7 @@ from wakeloop.loop.loop_core cimport cancel_handler
 from wakeloop.loop.transports.flusher cimport cork_for
 from wakeloop.loop.transports.raw_socket cimport (
     Address,
+    WriteBuffer,
     address_to_python,
     blank_socket,
     closed_socket,
@@ -28,7 +28,6 @@ from wakeloop.loop.transports.raw_socket cimport (
     is_internet,
     send_without_delay,
 )
-from wakeloop.loop.transports.write_buffer cimport WriteBuffer
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.reactor cimport READ, WRITE, Direction
 

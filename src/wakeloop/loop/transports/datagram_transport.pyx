@@ -6,7 +6,6 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.capi cimport take_error
 from wakeloop.ffi.csrc cimport wl_monotonic, wl_queue_holds_only_batch
-from wakeloop.ffi.read_buffer cimport read_buffer
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, would_block
 from wakeloop.loop.loop_core cimport LoopCore
 from wakeloop.loop.transports.raw_socket cimport (
@@ -14,6 +13,7 @@ from wakeloop.loop.transports.raw_socket cimport (
     address_from_python,
     address_to_python,
     descriptor_of_plain,
+    read_buffer,
     receive_from,
     same_address,
     send_to,

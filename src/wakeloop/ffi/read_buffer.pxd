@@ -1,1 +1,0 @@
-cdef char* read_buffer() except NULL
