@@ -80,7 +80,8 @@ def receive_exactly(sock, size):
 
 async def connect_to_parent():
     """For a program that a test runs: a transport to the port that the test listens on."""
-    _, writer = await asyncio.open_connection("127.0.0.1", int(os.environ["PORT"]))
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(os.environ["PORT"]))
+    await reader.readexactly(len(REQUEST))  # Only a response to one is corked.
     return writer
 
 

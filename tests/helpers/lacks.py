@@ -47,6 +47,10 @@ needs_descriptor_list = needs(os.name == "posix", "list of open descriptors")
 needs_resource = needs(importlib.util.find_spec("resource"), "resource limits and counters")
 needs_thread_limit = needs(os.name == "posix", "stack size that no thread can have")
 needs_selectors_reactor = needs(os.name == "posix", "selectors reactor")
+needs_patient_accept = needs(sys.platform != "darwin", "accept that fails and keeps the client")
+needs_full_backlog_to_be_silent = needs(sys.platform == "linux", "backlog of 0 that drops a SYN")
+needs_input_after_a_reset = needs(os.name == "posix", "input that outlasts a reset")
+needs_memory_limit = needs(sys.platform == "linux", "limit on a process's memory")
 needs_c_compiler = needs(sysconfig.get_config_var("CC"), "C compiler that Python can name")
 
 # The reference on Windows is otherwise the proactor loop, which has no readers and writers.

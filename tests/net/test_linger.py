@@ -9,7 +9,7 @@ import ssl
 import threading
 
 import pytest
-from certificates import CLIENT, SERVER
+from certificates import AUTHORITY, CLIENT, SERVER
 from lacks import needs_fork
 
 import wakeloop as wl
@@ -114,7 +114,8 @@ def test_tickets_that_come_after_the_executors_end_are_taken(ending, monkeypatch
         real(connection)
 
     monkeypatch.setattr(linger.HalfClosed, "close", close)
-    monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 0)  # The first may take any time.
+    # The first ticket may take any time, except after `aclose`.
+    monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 30 if ending == "aclose cancelled" else 0)
     gc.disable()  # The wait must not be left to the collector.
     try:
         with slow_server() as (near, may_answer):
@@ -172,6 +173,26 @@ def test_a_server_that_has_sent_its_tickets_does_not_hold_up_the_end(tickets, mo
     monkeypatch.setattr(linger, "SECONDS_TO_LINGER", 10_000)
     monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 0.01)
     with wl.run(main()) as server:  # It is still open as the executor ends.
+        assert wl.run(server.read(100)) == b"last words"
+
+
+def test_a_server_that_never_answers_aclose_gets_no_second_long_wait(monkeypatch):
+    near, far = UnixStream.pair()
+
+    async def main():
+        handshake = wl.spawn(far.start_tls(without_tickets))
+        client = await near.start_tls(CLIENT, "localhost")
+        await client.write_all(b"last words")
+        with pytest.raises(TimeoutError):
+            await wl.timeout(0.001, client.aclose())
+        return await handshake
+
+    without_tickets = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    without_tickets.num_tickets = 0
+    AUTHORITY.issue_cert("localhost").configure_cert(without_tickets)
+    monkeypatch.setattr(linger, "SECONDS_TO_LINGER", 10_000)
+    monkeypatch.setattr(linger, "SECONDS_AFTER_A_TICKET", 0.01)
+    with wl.run(main()) as server:
         assert wl.run(server.read(100)) == b"last words"
 
 

@@ -344,7 +344,7 @@ def test_a_byte_wakes_one_of_many_readers(pair):
         await settle()
         with wl.trace.record() as recording:
             for _ in readers:
-                await far.write_all(b"x")
+                await deliver(b"x", far, near)
                 await settle()
         await wl.join(*readers)
         return sum(event.kind == "wake" for event in recording.events)

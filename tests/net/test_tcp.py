@@ -5,12 +5,17 @@ import socket
 import threading
 
 import pytest
-from lacks import needs_descriptor_list, needs_resource
+from lacks import (
+    needs_descriptor_list,
+    needs_full_backlog_to_be_silent,
+    needs_patient_accept,
+    needs_resource,
+)
 from sockets import borrowed
 from support import run_script, settle
 
 import wakeloop as wl
-from wakeloop.net import TcpListener, TcpStream
+from wakeloop.net import TcpListener, TcpStream, addresses
 
 
 def test_a_client_reaches_a_listener(host):
@@ -31,12 +36,16 @@ def test_a_client_reaches_a_listener(host):
     assert wl.run(main()) == b"hello"
 
 
+def unused_address():
+    """Where a connection is refused. On macOS a socket that is only bound stays silent."""
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        return closed.getsockname()
+
+
 def test_a_refused_connection_names_the_address():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        port = deaf.getsockname()[1]
-        with pytest.raises(ConnectionRefusedError, match=f"127.0.0.1 port {port}"):
-            wl.run(TcpStream.connect("127.0.0.1", port))
+    host, port = unused_address()
+    with pytest.raises(ConnectionRefusedError, match=f"127.0.0.1 port {port}"):
+        wl.run(TcpStream.connect(host, port))
 
 
 def test_a_port_in_use_is_an_error():
@@ -72,11 +81,48 @@ def fake_names(monkeypatch, look_up):
 
 
 def test_each_address_of_a_name_is_tried(monkeypatch):
-    with socket.socket() as deaf, socket.create_server(("127.0.0.1", 0)) as server:
-        deaf.bind(("127.0.0.1", 0))
-        fake_names(monkeypatch, lambda: [deaf.getsockname(), server.getsockname()])
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        fake_names(monkeypatch, lambda: [unused_address(), server.getsockname()])
         with wl.run(TcpStream.connect("twice.test", 1)) as stream:
             assert stream.peer_address == server.getsockname()
+
+
+@needs_descriptor_list
+@needs_full_backlog_to_be_silent
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_silent_address_is_passed_by_and_its_socket_is_closed(monkeypatch, answers):
+    async def main():
+        before = len(os.listdir("/dev/fd"))
+        index, stream = await wl.select(wl.sleep(5 if answers else 0.1), TcpStream.connect("a", 1))
+        assert index == answers
+        if answers:
+            with stream:
+                assert stream.peer_address == good.getsockname()
+        assert len(os.listdir("/dev/fd")) == before
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as good,
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        monkeypatch.setattr(addresses, "SECONDS_BETWEEN_ATTEMPTS", 0.01)
+        last = good if answers else full
+        fake_names(monkeypatch, lambda: [each.getsockname() for each in (full, full, last)])
+        wl.run(main())
+
+
+def test_the_families_of_a_names_addresses_take_turns():
+    found = [(6, "a"), (6, "b"), (6, "c"), (4, "d")]
+    assert [name for _, name in addresses.alternate_families(found)] == list("adbc")
+
+
+def test_an_empty_host_is_ipv4s_wildcard_whichever_the_system_lists_first(monkeypatch):
+    wildcards = [
+        (socket.AF_INET6, socket.SOCK_STREAM, 0, "", ("::", 0, 0, 0)),
+        (socket.AF_INET, socket.SOCK_STREAM, 0, "", ("0.0.0.0", 0)),
+    ]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: wildcards)
+    assert wl.run(addresses.resolve("", 0, socket.SOCK_STREAM)) == wildcards[::-1]
 
 
 def test_a_slow_lookup_holds_up_nobody_and_fails_quietly_once_given_up(monkeypatch):
@@ -141,6 +187,7 @@ def test_closing_a_listener_wakes_whoever_accepts():
 
 
 @needs_resource
+@needs_patient_accept
 def test_running_out_of_descriptors_is_an_error_that_loses_no_connection():
     output = run_script("""
         import errno, os, resource, socket

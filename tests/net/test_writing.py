@@ -13,7 +13,7 @@ import threading
 import pytest
 from certificates import CLIENT, SERVER
 from interruptions import interrupted_at
-from lacks import needs_fork, needs_unix_sockets
+from lacks import needs_fork, needs_input_after_a_reset, needs_unix_sockets
 from probes import NOBODY, started
 from streams import LARGE, connected, read_to_end
 from support import pass_turns
@@ -210,6 +210,7 @@ def test_close_sends_what_is_buffered(on_a_pair):
     on_a_pair(test)
 
 
+@needs_input_after_a_reset
 def test_close_raises_if_bytes_are_left_and_tls_shows_the_cut(on_a_pair):
     async def test(near, far):
         await near.write_buffered(LARGE)

@@ -367,3 +367,38 @@ def test_a_second_await_of_one_future_is_refused_and_the_first_goes_on(wrap, run
         return await first
 
     assert run_anywhere(main()) in (7, (7,), (0, 7))
+
+
+def test_recv_many_waits_for_one_message_and_takes_what_is_there(run_anywhere):
+    async def main():
+        sender, receiver = wl.channel(3)
+        waiting = await started(receiver.recv_many(2))
+        await sender.send(0)
+        assert await waiting == [0]
+        for number in 1, 2, 3:
+            await sender.send(number)
+        blocked = await started(sender.send(4))
+        assert await receiver.recv_many(2) == [1, 2]
+        await blocked
+        sender.close()
+        assert await receiver.recv_many(100) == [3, 4]
+        with pytest.raises(wl.ChannelClosed):
+            await receiver.recv_many(1)
+        with pytest.raises(ValueError, match="limit must be at least 1"):
+            receiver.recv_many(0)
+
+    run_anywhere(main())
+
+
+def test_batches_that_are_put_back_in_any_order_come_out_in_order():
+    async def main():
+        sender, receiver = wl.channel(None)
+        for number in range(8):
+            sender.try_send(number)
+        taken = [(receive := receiver.recv_many(2), await receive) for _ in range(3)]
+        for index in 1, 0, 2:
+            assert taken[index][0].put_back(taken[index][1])
+        assert receiver.qsize() == 8
+        assert (await receiver.recv(), await receiver.recv_many(9)) == (0, [1, 2, 3, 4, 5, 6, 7])
+
+    wl.run(main())

@@ -204,3 +204,17 @@ def test_a_skipping_interval_gives_only_the_newest_missed_tick():
     assert wl.run(main(), clock="virtual") == [(1, 1), (4, 4.5), (5, 5), (7, 7)]
     with pytest.raises(ValueError, match="'burst' or 'skip', not 'delay'"):
         wl.interval(1, missed="delay")
+
+
+def test_ticks_that_are_overdue_let_other_tasks_run_and_still_win_a_select():
+    async def main():
+        ticks = wl.interval(1)
+        await anext(ticks)
+        await wl.sleep(10)
+        for _ in range(3):
+            other = wl.spawn(wl.ready(None))
+            await anext(ticks)
+            assert other.done()
+        assert 0 in [(await wl.select(anext(ticks), wl.ready(None)))[0] for _ in range(2)]
+
+    wl.run(main(), clock="virtual")

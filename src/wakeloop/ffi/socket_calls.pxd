@@ -35,6 +35,11 @@ cdef extern from "sys/errors.h":
     void set_os_error "wl_set_os_error" (int code)
 
 
-cdef inline object last_os_error():
-    set_os_error(errno)
+cdef inline object error_for(int code):
+    """What the socket module would raise for this code, which on Windows is Winsock's."""
+    set_os_error(code)
     return take_error()
+
+
+cdef inline object last_os_error():
+    return error_for(errno)

@@ -2,17 +2,26 @@
 
 import contextlib
 import contextvars
+import itertools
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from wakeloop.core.basics import poll_fn
+from wakeloop.core.coroutine import into_future
+from wakeloop.core.future import Future
+from wakeloop.core.poll import PENDING, Poll
+from wakeloop.core.waker import Context
 from wakeloop.runtime.runtime import require_executor
+from wakeloop.runtime.sleep import sleep
 from wakeloop.tasks.blocking import BlockingJob
 
 T = TypeVar("T")
 
 Address = tuple[Any, ...]
 AddressInfo = tuple[socket.AddressFamily, socket.SocketKind, int, str, Address]
+
+SECONDS_BETWEEN_ATTEMPTS = 0.25  # RFC 8305's advice.
 
 
 async def resolve(
@@ -30,7 +39,8 @@ async def resolve(
     loop = require_executor("wakeloop.net")
     numeric = socket.AI_NUMERICHOST | socket.AI_PASSIVE
     with contextlib.suppress(socket.gaierror):
-        return socket.getaddrinfo(host or None, port, family, kind, flags=numeric)
+        # IPv4's wildcard first. Windows lists `::` first, and there that takes only IPv6.
+        return sorted(socket.getaddrinfo(host or None, port, family, kind, flags=numeric))
     try:
         return await look_up(loop, host, port, family, kind)
     except socket.gaierror as error:
@@ -54,15 +64,29 @@ def look_up(
     return lookup
 
 
+def alternate_families(found: Sequence[AddressInfo]) -> list[AddressInfo]:
+    """So that a family which is unreachable costs one delay, however many addresses it has."""
+    first = [info for info in found if info[0] == found[0][0]]
+    others = [info for info in found if info[0] != found[0][0]]
+    return [info for pair in itertools.zip_longest(first, others) for info in pair if info]
+
+
 async def first_that_works(
     host: str,
     port: int,
     kind: socket.SocketKind,
     use: Callable[[socket.socket, Address], Awaitable[T]],
 ) -> T:
-    """Give `use` a new socket for each of the host's addresses in turn, until one suits it."""
-    errors = []
-    for family, _, protocol, _, address in await resolve(host, port, kind):
+    """Give `use` a new socket for each of the host's addresses in turn, until one suits it.
+
+    An attempt that is slow goes on beside the next. Those that lose are closed.
+    """
+    untried = alternate_families(await resolve(host, port, kind))
+    attempts: list[Future[T]] = []
+    errors: list[tuple[int | None, str]] = []
+    delay: Future[None] | None = None
+
+    async def attempt(family: int, protocol: int, address: Address) -> T:
         try:
             sock = socket.socket(family, kind, protocol)
             try:
@@ -72,4 +96,34 @@ async def first_that_works(
                 raise
         except OSError as error:
             errors.append((error.errno, f"{error.strerror}: {address[0]} port {address[1]}"))
-    raise OSError(errors[0][0], "; ".join(text for _, text in errors))
+            raise
+
+    def poll(cx: Context) -> Poll[T]:
+        nonlocal delay
+        while True:
+            has_room = not attempts
+            for running in attempts.copy():
+                try:
+                    if (outcome := running.poll(cx)) is not PENDING:
+                        return outcome
+                except OSError:
+                    attempts.remove(running)
+                    has_room = True
+            if not untried and not attempts:
+                raise OSError(errors[0][0], "; ".join(text for _, text in errors))
+            if not untried:
+                return PENDING
+            if not has_room:
+                delay = delay or sleep(SECONDS_BETWEEN_ATTEMPTS)
+                if delay.poll(cx) is PENDING:
+                    return PENDING
+            delay = None
+            family, _, protocol, _, address = untried.pop(0)
+            attempts.append(into_future(attempt(family, protocol, address)))
+
+    try:
+        return await poll_fn(poll)
+    finally:
+        delay = None
+        for running in attempts:
+            running.close()

@@ -9,17 +9,17 @@ Unsent bytes drain by themselves: first as the turn ends, and then whenever the 
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.errno cimport EPIPE
 from libc.string cimport memcpy
 
 from wakeloop.core.thread_state cimport fork_count, this_thread
 from wakeloop.core.waker cimport Waker, function_waker
-from wakeloop.ffi.csrc cimport WL_READABLE
 from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, receive, send, would_block
 from wakeloop.loop.foreign cimport report
 from wakeloop.loop.transports.raw_socket cimport read_buffer
 from wakeloop.net.socket cimport Socket
-from wakeloop.runtime.reactor cimport READ, WRITE, Registration, Waiter
+from wakeloop.runtime.reactor cimport WRITE, Registration, Waiter
 from wakeloop.runtime.runtime cimport Runtime
 
 import copy
@@ -31,6 +31,7 @@ cdef extern from "sys/memory.h":
 
 cdef enum:
     LEAST_ROOM = 256
+    MOST_READS_AT_CLOSE = 32  # More than a socket holds, with Linux's usual limits.
 
 
 @cython.final
@@ -38,9 +39,12 @@ cdef enum:
 cdef class Buffer:
     """A queue of bytes. Its owner's lock guards it."""
 
+    def __dealloc__(self):
+        PyMem_Free(self.memory)
+
     cdef int append(self, const char* data, Py_ssize_t count) except -1:
         if count > self.room:
-            self.move(count + max(self.size, <Py_ssize_t>LEAST_ROOM))
+            self.grow(count + max(self.size, <Py_ssize_t>LEAST_ROOM))
         if count:
             memcpy(self.start + self.size, data, count)
             self.size += count
@@ -51,7 +55,8 @@ cdef class Buffer:
         """An empty buffer adopts `data`, with no copy."""
         if self.size or not data:
             return self.append(PyBytes_AS_STRING(data), len(data))
-        self.storage, self.start, self.size = data, PyBytes_AS_STRING(data), len(data)
+        self.adopted, self.start = data, PyBytes_AS_STRING(data)
+        self.size = self.capacity = len(data)
         return 0
 
     cdef long long offset(self) except -1:
@@ -59,23 +64,37 @@ cdef class Buffer:
         return self.returned[-1][0] if self.returned else self.next_new
 
     cdef int put_back(self, long long offset, bytes data) except -1:
-        """Return bytes that were taken at `offset`, behind any older ones that have come back."""
-        cdef list runs = self.returned or []
-        cdef Py_ssize_t index = len(runs), ahead = 0
-        while index and runs[index - 1][0] < offset:
-            index -= 1
-            ahead += runs[index][1]
-        cdef bytes whole = PyBytes_FromStringAndSize(self.start, self.size)
-        whole = whole[:ahead] + data + whole[ahead:]
-        runs.insert(index, (offset, len(data)))
-        self.returned, self.size, self.room, self.searched = runs, 0, 0, 0
-        return self.append_bytes(whole)
+        """Keep bytes that were taken at `offset`. Many may come back at once, in any order."""
+        run, first = (offset, data), []  # Making these can run a finalizer, which may come here.
+        if self.put_backs is None:
+            self.put_backs = first
+        self.put_backs.append(run)
+        return 0
+
+    cdef int restore(self) except -1:
+        """Return the bytes that were put back to the front, in the order in which they came."""
+        cdef list runs = self.put_backs
+        cdef Py_ssize_t count
+        if runs is None:
+            return 0
+        self.put_backs, self.returned = None, self.returned or []
+        newest = max(runs)[0]
+        while self.returned and self.offset() < newest:
+            runs.append((self.offset(), self.take(self.returned[-1][1])))
+        for offset, data in sorted(runs, reverse=True):
+            count = len(data)
+            if not self.memory or self.start - self.memory < count:
+                self.move(count + self.size, 0)
+            self.start, self.size, self.searched = self.start - count, self.size + count, 0
+            memcpy(self.start, PyBytes_AS_STRING(data), count)
+            self.returned.append((offset, count))
+        return 0
 
     cdef bytes take(self, Py_ssize_t count):
         """Remove and return the first `count` bytes, or all if there are fewer."""
         count = min(count, self.size)
-        if count and count == len(self.storage):
-            taken = self.storage
+        if self.adopted is not None and count == self.capacity:
+            taken = self.adopted
         else:
             taken = PyBytes_FromStringAndSize(self.start, count)
         self.drop(count)
@@ -90,14 +109,18 @@ cdef class Buffer:
             new = max(new - size, 0)
         self.next_new += new
         if count >= self.size:
-            self.storage, self.start = None, NULL
+            PyMem_Free(self.memory)
+            self.adopted, self.memory, self.start = None, NULL, NULL
             self.size = self.room = self.searched = 0
             return 0
         self.start += count
         self.size -= count
         self.searched = max(self.searched - count, 0)
-        if len(self.storage) > 4 * max(self.size, <Py_ssize_t>LARGEST_READ):
-            self.move(0)  # What is left of a huge message must not keep all its memory.
+        if self.capacity > 4 * max(self.size, <Py_ssize_t>LARGEST_READ):
+            try:
+                self.move(0, 0)  # What is left of a huge message must not keep all its memory.
+            except MemoryError:  # Raising would lose the bytes that are being taken.
+                pass
         return 0
 
     cdef bint search(self, bytes separator) except -1:
@@ -114,23 +137,39 @@ cdef class Buffer:
         self.searched = found - self.start if found else self.size - length + 1
         return found != NULL
 
-    cdef int move(self, Py_ssize_t room) except -1:
-        """Copy the bytes to new storage, with this much room after them."""
-        cdef bytes storage = PyBytes_FromStringAndSize(NULL, self.size + room)
+    cdef int grow(self, Py_ssize_t room) except -1:
+        """Have this much room after the bytes. A large block grows with no copy."""
+        if not self.memory or self.start - self.memory > self.size:
+            return self.move(0, room)
+        cdef Py_ssize_t front = self.start - self.memory
+        cdef char* memory = <char*>PyMem_Realloc(self.memory, front + self.size + room)
+        if not memory:
+            raise MemoryError
+        self.memory, self.start = memory, memory + front
+        self.capacity, self.room = front + self.size + room, room
+        return 0
+
+    cdef int move(self, Py_ssize_t front, Py_ssize_t room) except -1:
+        """Copy the bytes to new memory, with this much space before them and after them."""
+        cdef char* memory = <char*>PyMem_Malloc(front + self.size + room)
+        if not memory:
+            raise MemoryError
         if self.size:
-            memcpy(PyBytes_AS_STRING(storage), self.start, self.size)
-        self.storage, self.start, self.room = storage, PyBytes_AS_STRING(storage), room
+            memcpy(memory + front, self.start, self.size)
+        PyMem_Free(self.memory)
+        self.adopted, self.memory, self.start = None, memory, memory + front
+        self.capacity, self.room = front + self.size + room, room
         return 0
 
 
 cdef class Layer(Socket):
     def __cinit__(self):
         self.unread, self.unsent = Buffer.__new__(Buffer), Buffer.__new__(Buffer)
-        self.forks = fork_count()
+        self.forks, self.peer_errors = fork_count(), ()
 
     def __del__(self):
         self.deregister()
-        if self.owes_bytes and self.forks == fork_count():
+        if self.owes_bytes() and self.forks == fork_count():
             report(
                 f"a {type(self).__name__} was dropped with bytes unsent: await flush() first, or "
                 "use `async with`",
@@ -142,20 +181,17 @@ cdef class Layer(Socket):
 
         `most` is a hint. With `may_wait`, the caller is content to ask the reactor first.
         """
-        # Skip a call that would almost surely fail. If it would not, the reactor will say so.
-        if may_wait and looks_empty(self):
+        if may_wait and self.looks_empty():
             return WAIT_TO_READ
         cdef char* space = read_buffer()
         most = min(most, <Py_ssize_t>LARGEST_READ)
         cdef Py_ssize_t count = receive(self.fd, space, most)
         if count < 0 and not would_block():
-            raise keep_failure(self, last_os_error())
+            raise self.keep_failure(last_os_error())
         # The kernel gives a socket's error only once, and a reset would then read as the end.
         if count == 0 and self.failure is not None and self.failure.errno != EPIPE:
             raise copy.copy(self.failure)
-        self.emptied_in = self.registration if count and count < most else None
-        if self.emptied_in is not None:
-            self.emptied_at = self.emptied_in.times_ready[<int>READ]
+        self.note_read(count and count < most)
         if count < 0:
             return WAIT_TO_READ
         if self.unread.size:
@@ -168,23 +204,27 @@ cdef class Layer(Socket):
         """Pass on the start of `data`. Returns how many bytes, or what to wait for."""
         cdef Py_ssize_t count = send(self.fd, data, size, 0)
         if count < 0 and not would_block():
-            raise keep_failure(self, last_os_error())
+            raise self.keep_failure(last_os_error())
+        self.has_written = True
         return WAIT_TO_WRITE if count < 0 else count
 
     cdef Py_ssize_t send_unsent(self) except -1:
-        cdef Py_ssize_t count
+        cdef Py_ssize_t count, share = SHARE
         while True:
             if self.beneath is not None and (count := self.beneath.push()) != DONE:
                 return count
             if not self.unsent.size:
                 return DONE
-            count = self.transmit(self.unsent.start, self.unsent.size)
+            if not share:
+                return PAUSED
+            count = self.transmit(self.unsent.start, min(self.unsent.size, share))
             if count < 0:
                 return count
             self.unsent.drop(count)
+            share -= count
 
     cdef Py_ssize_t push(self) except -1:
-        """Send all that the kernel will take. Returns DONE, FAILED, or what to wait for."""
+        """Send what the kernel will take. Returns DONE, FAILED, PAUSED, or what to wait for."""
         cdef Layer bottom = bottom_of(self)
         cdef Py_ssize_t state = DONE, before = self.backlog()
         if before and bottom.failure is None:
@@ -192,22 +232,52 @@ cdef class Layer(Socket):
                 bottom.check_open()
                 state = self.send_unsent()
             except OSError as error:
-                keep_failure(bottom, error)
+                self.keep_failure(error)
             if bottom.failure is not None or self.backlog() < before:
                 bottom.announce(WRITE)
         if bottom.failure is not None:
+            bottom.has_dropped_unsent |= self.backlog() > 0
             self.unsent.drop(self.unsent.size)
             return FAILED
-        if self.owes_bytes and not self.backlog():
-            self.owes_bytes = False
+        if self.has_taken_bytes and not self.backlog():
+            self.has_taken_bytes = False
         return state
+
+    cdef bint discard_input(self) except -1:
+        """Empty the socket, and say whether the peer has been sending and has not ended."""
+        cdef Py_ssize_t count, reads
+        for reads in range(MOST_READS_AT_CLOSE):
+            count = receive(self.fd, read_buffer(), LARGEST_READ)
+            if count <= 0:
+                return reads > 0 and count < 0 and would_block()
+        return True
+
+    cdef object blame_peer(self, error):
+        cdef Layer bottom = bottom_of(self)
+        if type(error) not in bottom.peer_errors:
+            bottom.peer_errors += (type(error),)
+        return error
+
+    def _blames_peer(self, error):
+        """Whether this stream has raised such an error because of what its peer did."""
+        return type(error) in bottom_of(self).peer_errors
+
+    cdef object keep_failure(self, error):
+        cdef Layer bottom = bottom_of(self)
+        if bottom.failure is None:
+            bottom.failure = copy.copy(error)  # With no traceback to hold the stream.
+        return self.blame_peer(error)
 
     cdef int check_failure(self) except -1:
         failure = bottom_of(self).failure
         if failure is not None:
-            self.owes_bytes = False  # The writer has been told, so a close need not raise too.
+            self.has_taken_bytes = False  # The writer has been told, so a close need not raise too.
             raise copy.copy(failure)
         return 0
+
+    cdef bint owes_bytes(self) except -1:
+        """Whether the kernel lacks bytes that a write has taken. Those beneath drain unseen."""
+        return self.has_taken_bytes and (self.backlog() or bottom_of(self).has_dropped_unsent)
 
     cdef Py_ssize_t backlog(self) noexcept:
         """How many bytes are unsent, here and beneath."""
@@ -251,35 +321,19 @@ cdef class Layer(Socket):
                 self.drainer = Waiter.__new__(Waiter)
             waker = function_waker(self._drain)
             self.drainer.wait(registration, direction_for(state), &waker.raw)
-            if bottom.fd >= 0 and bottom.announcements == announcements:
+            # Room to write needs no announcement, and pushing again would follow a fast peer.
+            if bottom.fd >= 0 and (state != WAIT_TO_READ or bottom.announcements == announcements):
                 return 0
         return 0 if self.drainer is None else self.drainer.cancel()
 
     cdef int follow_fork(self) except -1:
         """A forked child that uses the stream must not send what its parent is sending too."""
         if self.forks != fork_count():
-            self.forks, self.owes_bytes, self.deferred_in = fork_count(), False, NULL
+            self.forks, self.has_taken_bytes, self.deferred_in = fork_count(), False, NULL
             self.unsent.drop(self.unsent.size)
             if self.beneath is not None:
                 self.beneath.follow_fork()
         return 0
-
-
-cdef object keep_failure(Layer bottom, error):
-    if bottom.failure is None:
-        bottom.failure = copy.copy(error)  # With no traceback to hold the stream.
-    return error
-
-
-cdef inline bint looks_empty(Layer layer) except -1:
-    """Whether the last read emptied the socket, and the reactor has watched it since."""
-    cdef Registration registration = layer.emptied_in
-    return (
-        registration is not None
-        and registration.times_ready[<int>READ] == layer.emptied_at
-        and registration.interest & WL_READABLE
-        and registration is layer.registration
-    )
 
 
 cdef bint has_reactor() except -1:

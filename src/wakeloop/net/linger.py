@@ -9,12 +9,10 @@ import socket
 import time
 import weakref
 from asyncio import AbstractEventLoop, TimerHandle
-from collections.abc import Iterator
 
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.basics import poll_fn
 from wakeloop.net.async_fd import AsyncFd
-from wakeloop.net.socket import Socket
 from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.runtime.sleep import sleep
 from wakeloop.tasks.select import select
@@ -24,25 +22,21 @@ SECONDS_TO_LINGER = 30
 SECONDS_AFTER_A_TICKET = 1  # A server sends its tickets together.
 
 
-@contextlib.contextmanager
-def lingering(closing: Socket, has_a_ticket: bool) -> Iterator[None]:
-    """Close `closing` in this block. Its connection is then read until the peer ends it."""
-    duplicate = None
-    with contextlib.suppress(OSError):  # It is closed already, or there is no descriptor left.
-        duplicate = closing._socket.dup()
-    try:
-        yield
-    finally:
-        if duplicate is not None:
-            Linger(HalfClosed(duplicate, has_a_ticket)).start()
+def linger(closing: socket.socket, seconds_to_block: float) -> None:
+    """Close `closing`. Its connection is then read until the peer ends it."""
+    with closing, contextlib.suppress(OSError):  # The connection is over already.
+        # A program that has set SO_LINGER has chosen what a close does.
+        if not closing.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER):
+            closing.shutdown(socket.SHUT_WR)
+            Linger(HalfClosed(socket.socket(fileno=closing.detach()), seconds_to_block)).start()
 
 
 class HalfClosed:
-    """A TLS client's socket, on which nothing is now expected but the server's session tickets."""
+    """A socket whose input goes to nobody. A TLS client's may yet get session tickets."""
 
-    def __init__(self, sock: socket.socket, has_a_ticket: bool) -> None:
-        seconds = SECONDS_AFTER_A_TICKET if has_a_ticket else SECONDS_TO_LINGER
-        self.sock, self.deadline = sock, time.monotonic() + seconds
+    def __init__(self, sock: socket.socket, seconds_to_block: float) -> None:
+        self.sock, self.deadline = sock, time.monotonic() + seconds_to_block
+        sock.setblocking(False)
 
     def has_ended(self) -> bool:
         """Drop some input, and say whether the connection is over."""
@@ -67,7 +61,7 @@ class HalfClosed:
 class Linger:
     """Only the executor that reads it holds it, and dropping it closes the socket.
 
-    A program's last write is often followed by its executor's end, so dropping it early blocks.
+    A program's last write is often followed by its executor's end, so dropping it early may wait.
     """
 
     def __init__(self, connection: HalfClosed) -> None:
@@ -75,12 +69,10 @@ class Linger:
         weakref.finalize(self, connection.close)
 
     def start(self) -> None:
-        with contextlib.suppress(OSError):  # The connection is over already.
-            self.sock.shutdown(socket.SHUT_WR)
-            if (loop := running_loop()) is not None:
-                self.read_on_loop(loop)
-            elif executor_is_running():
-                spawn(self.read_on_worker(), "linger")
+        if (loop := running_loop()) is not None:
+            self.read_on_loop(loop)
+        elif executor_is_running():
+            spawn(self.read_on_worker(), "linger")
 
     def read_on_loop(self, loop: AbstractEventLoop) -> None:
         """With no task, since one that starts as the loop ends would be destroyed while pending."""

@@ -12,12 +12,12 @@ S = TypeVar("S")
 
 
 class Listener(Socket, Generic[S]):
-    _stream_type: Callable[[socket.socket], S]
+    _stream_type: Callable[[socket.socket, Any], S]
 
     def accept(self) -> Future[tuple[S, Any]]:
         """A future for the next connection and its peer's address. Cancelling it loses none.
 
-        If the process is out of descriptors it raises OSError, and the connection stays queued.
+        If the process is out of descriptors it raises OSError. Only macOS then drops the client.
         """
         return self._when_readable("accept", self._accept)
 
@@ -35,4 +35,4 @@ class Listener(Socket, Generic[S]):
                 if not concerns_one_connection(error, listener):
                     raise
             else:
-                return self._stream_type(sock), address
+                return self._stream_type(sock, address), address

@@ -5,17 +5,36 @@ cancelled has done nothing.
 """
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_FromStringAndSize
 
 from wakeloop.core.future cimport MustAwait, warn_never_awaited
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport this_thread
 from wakeloop.core.waker cimport Context
-from wakeloop.ffi.csrc cimport wl_cell, wl_waker
+from wakeloop.ffi.capi cimport raise_error, take_error
+from wakeloop.ffi.csrc cimport WL_READABLE, wl_cell, wl_waker, wl_waker_wake_by_ref
+from wakeloop.ffi.socket_calls cimport last_os_error, would_block
+from wakeloop.loop.transports.raw_socket cimport (
+    Address,
+    PeerNames,
+    audit_send_to,
+    find_peer_address,
+    read_buffer,
+    receive_from,
+    send_to,
+)
 from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Reactor, Registration, Waiter
 from wakeloop.runtime.ready_queue cimport task_vtable
 from wakeloop.runtime.runtime cimport current_runtime, require_runtime
 
 import errno
+
+from wakeloop.net.read_checks import check_size
+
+cdef enum:
+    ATTEMPTS_IN_A_POLL = 2
+    LARGEST_DATAGRAM = 65535
 
 
 cdef class Socket:
@@ -64,6 +83,24 @@ cdef class Socket:
                 self.registrations.append(registration)
             self.registration = registration
         return self.registration
+
+    cdef void note_read(self, bint has_emptied) noexcept:
+        self.emptied_in = self.registration if has_emptied else None
+        if self.emptied_in is not None:
+            self.emptied_at = self.emptied_in.times_ready[<int>READ]
+
+    cdef bint looks_empty(self) except -1:
+        """Whether the last read emptied the socket, and the reactor has watched it since.
+
+        A read would then almost surely fail. If it would not, the reactor will say so.
+        """
+        cdef Registration registration = self.emptied_in
+        return (
+            registration is not None
+            and registration.times_ready[<int>READ] == self.emptied_at
+            and registration.interest & WL_READABLE
+            and registration is self.registration
+        )
 
     cdef int announce(self, Direction direction) except -1:
         """Wake the waiters for a change that the reactor cannot see, such as one in a buffer."""
@@ -128,11 +165,9 @@ cdef class Socket:
         """A future for `function(sock)`, called again for as long as it would block."""
         return Call(self, WRITE, name, function)
 
-    def _when_readable(self, str name, function, convert=None):
-        """As `_when_writable`, for an item that can be put back. It gives `convert(item)`."""
-        cdef Receive receive = Receive(self, READ, name, function)
-        receive.convert = convert
-        return receive
+    def _when_readable(self, str name, function):
+        """As `_when_writable`, for an item that can be put back."""
+        return Receive(self, READ, name, function)
 
     def __repr__(self):
         return f"<{type(self).__name__} {'closed' if self.fd < 0 else f'fd={self.fd}'}>"
@@ -161,22 +196,27 @@ cdef class Operation(MustAwait):
         cdef Socket socket = self.socket
         cdef Registration registration
         # The lock lapses in OpenSSL and at the reactor's lock, so a close or an announcement can
-        # come between the attempt and the wait.
+        # come between the attempt and the wait. A fast peer could have that happen for ever.
         with cython.critical_section(socket):
-            while True:
+            for _ in range(ATTEMPTS_IN_A_POLL):
                 registration = socket.register_here()
                 self.announcements = socket.announcements
                 # A task will still be waiting in the next turn. A combinator may give up at once.
                 self.may_wait = self.waiter is None and cx is None and wakes_a_task(waker)
+                self.is_paused = False
                 outcome = self.attempt()
                 if outcome is not RawPending:
                     Operation.do_close(self)
                     return outcome
+                if self.is_paused:
+                    break
                 if self.waiter is None:
                     self.waiter = Waiter.__new__(Waiter)
                 self.waiter.wait(registration, self.direction, waker)
                 if socket.fd >= 0 and socket.announcements == self.announcements:
                     return RawPending
+        wl_waker_wake_by_ref(waker)
+        return RawPending
 
     cdef int do_close(self) except -1:
         waiter, self.waiter = self.waiter, None
@@ -207,19 +247,17 @@ cdef class Call(Operation):
         return f"{self.socket!r}.{self.name}()"
 
 
-@cython.final
 cdef class Receive(Call):
     """Takes one connection or one datagram."""
 
-    cdef object convert
     cdef object item
 
     cdef object attempt(self):
-        item = self.socket._returned.pop() if self.socket._returned else Call.attempt(self)
-        if item is RawPending:
-            return RawPending
-        self.item = item
-        return item if self.convert is None else self.convert(item)
+        self.item = self.socket._returned.pop() if self.socket._returned else self.take_new()
+        return self.item
+
+    cdef object take_new(self):
+        return Call.attempt(self)
 
     cdef bint do_put_back(self, value) except -1:
         cdef Socket socket = self.socket
@@ -232,3 +270,103 @@ cdef class Receive(Call):
             socket._returned.append(self.item)
             socket.announce(READ)
         return True
+
+
+cdef class DatagramSocket(Socket):
+    """The methods of `UdpSocket` that are called for each datagram."""
+
+    cdef PeerNames peers
+
+    def __init__(self, sock):
+        Socket.__init__(self, sock)
+        self.peers = PeerNames(sock)
+
+    def send(self, data):
+        """A future that sends one datagram to the connected peer, and gives its size."""
+        cdef SendDatagram send = SendDatagram.__new__(SendDatagram, self, WRITE, "send", None)
+        send.data = data
+        return send
+
+    def send_to(self, data, address):
+        """A future that sends one datagram to `(host, port)`, and gives its size."""
+        cdef Address parsed
+        self.check_open()
+        if self.peers is None or not self.peers.parse(address, &parsed):
+            return self._send_to_any(data, address)
+        cdef SendDatagram send = SendDatagram.__new__(SendDatagram, self, WRITE, "send_to", None)
+        send.data, send.address, send.parsed = data, address, parsed
+        return send
+
+    def recv(self, size=None):
+        """A future for the next datagram. What it has beyond `size` bytes is dropped."""
+        return start_receive(self, "recv", size, False)
+
+    def recv_from(self, size=None):
+        """As `recv`, with the sender's address."""
+        return start_receive(self, "recv_from", size, True)
+
+
+@cython.final
+cdef class SendDatagram(Call):
+    cdef object data
+    cdef object address  # None for the connected peer.
+    cdef Address parsed
+
+    cdef object attempt(self):
+        cdef Py_buffer view
+        cdef Address* to = NULL if self.address is None else &self.parsed
+        if to and audit_send_to(self.socket.sock, self.address) < 0:
+            return raise_error(take_error())
+        PyObject_GetBuffer(self.data, &view, PyBUF_SIMPLE)
+        try:
+            count = send_to(self.socket.fd, <char*>view.buf, view.len, to)
+            if count < 0 and not would_block():
+                raise last_os_error()
+        finally:
+            PyBuffer_Release(&view)
+        return RawPending if count < 0 else count
+
+
+@cython.final
+cdef class ReceiveDatagram(Receive):
+    """Its item is a whole datagram, since one that is put back may go to a larger receive."""
+
+    cdef PeerNames peers
+    cdef Py_ssize_t size
+    cdef bint gives_sender
+
+    cdef object attempt(self):
+        if Receive.attempt(self) is RawPending:
+            return RawPending
+        data, sender = <tuple>self.item
+        if len(<bytes>data) > self.size:
+            data = data[:self.size]
+        return (data, sender) if self.gives_sender else data
+
+    cdef object take_new(self):
+        cdef Address peer
+        cdef char* space = read_buffer()
+        cdef Py_ssize_t count
+        if self.may_wait and self.socket.looks_empty():
+            return RawPending
+        while (count := receive_from(self.socket.fd, space, LARGEST_DATAGRAM, &peer)) < 0:
+            if would_block():
+                self.socket.note_read(True)
+                return RawPending
+            error = last_os_error()
+            # Windows reports here that some earlier datagram found nobody, or expired. That must
+            # not end a server, which has other peers.
+            find_peer_address(self.socket.fd, &peer)
+            if peer.size or error.errno not in (errno.ECONNRESET, errno.ENETRESET):
+                raise error
+        self.socket.note_read(False)
+        return PyBytes_FromStringAndSize(space, count), self.peers.name_of(&peer)
+
+
+cdef ReceiveDatagram start_receive(DatagramSocket socket, str name, size, bint gives_sender):
+    cdef Py_ssize_t most = LARGEST_DATAGRAM if size is None else check_size(size)
+    cdef ReceiveDatagram receive = ReceiveDatagram.__new__(
+        ReceiveDatagram, socket, READ, name, None
+    )
+    receive.peers, receive.size, receive.gives_sender = socket.peers, most, gives_sender
+    return receive

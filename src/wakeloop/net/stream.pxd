@@ -7,10 +7,14 @@ cdef class Stream(Layer):
     cdef bint is_cut  # What was written may end in half a message.
     cdef bint is_shut
     cdef bint is_closing
-    cdef bint has_dropped_input
+    cdef bint is_wrapped  # By a TlsStream, which alone may now read and write it.
+    cdef object read_refusal  # What every read raises, once the bytes would have a hole. Or None.
+    cdef object seconds_for_tickets  # How long the executor's end may wait for them. Or None.
+    cdef object known_peer
     cdef object weak_self
     cdef object __weakref__
 
+    cdef int check_unwrapped(self) except -1
     cdef int check_writable(self) except -1
     cdef int end_writing(self) except -1
     cdef int close_beneath(self) except -1

@@ -11,8 +11,18 @@ from wakeloop.core.thread_state cimport fork_count
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
-from wakeloop.ffi.socket_calls cimport LARGEST_READ
-from wakeloop.net.layer cimport DONE, FAILED, Buffer, Layer, bottom_of, direction_for
+from wakeloop.ffi.socket_calls cimport LARGEST_READ, error_for
+from wakeloop.net.layer cimport (
+    DONE,
+    FAILED,
+    PAUSED,
+    SHARE,
+    Buffer,
+    Layer,
+    bottom_of,
+    charge_for,
+    direction_for,
+)
 from wakeloop.net.socket cimport Operation, Socket
 from wakeloop.runtime.reactor cimport READ
 from wakeloop.sync.wait_queue cimport Place, WaitQueue, place_in
@@ -20,11 +30,12 @@ from wakeloop.sync.wait_queue cimport Place, WaitQueue, place_in
 import errno
 import socket
 import weakref
-from asyncio import IncompleteReadError
+from asyncio import IncompleteReadError, LimitOverrunError
 from contextlib import suppress
 from copy import copy
 
 from wakeloop.core.basics import ready
+from wakeloop.net.linger import linger
 from wakeloop.net.read_checks import check_line, check_size, line_too_long
 
 cdef enum:
@@ -51,6 +62,13 @@ cdef class Stream(Layer):
 
     def __cinit__(self):
         self.writers, self.weak_self = WaitQueue(1), weakref.ref(self)
+
+    def __init__(self, sock, peer_address=None):
+        Socket.__init__(self, sock)
+        self.known_peer = peer_address
+        if peer_address is None:
+            with suppress(OSError):
+                self.known_peer = sock.getpeername()
 
     def read(self, size):
         """A future for 1 to `size` bytes, or `b""` at the end. Cancelling it loses nothing."""
@@ -135,9 +153,9 @@ cdef class Stream(Layer):
             try:
                 if is_ours and not self.push_before_close():
                     self.is_cut = True
-                has_lost_bytes, failure = is_ours and self.owes_bytes, bottom.failure
+                has_lost_bytes, failure = is_ours and self.owes_bytes(), bottom.failure
             finally:
-                self.owes_bytes = False
+                self.has_taken_bytes = False
                 self.close_beneath()
         if has_lost_bytes:
             raise copy(failure) or OSError(
@@ -149,7 +167,7 @@ cdef class Stream(Layer):
     async def aclose(self):
         """Flush, and close. It closes even if it fails or is cancelled."""
         try:
-            if self.owes_bytes:
+            if self.owes_bytes():
                 await self.flush()
             await self._end_with_peer()
         except BaseException:
@@ -169,8 +187,22 @@ cdef class Stream(Layer):
 
     @property
     def peer_address(self):
-        """The address of the other end."""
-        return self._socket.getpeername()
+        """The address of the other end, even once that has gone."""
+        sock = self._socket
+        try:
+            return sock.getpeername()
+        except OSError:
+            if self.known_peer is None:
+                raise
+            return self.known_peer
+
+    cdef int check_unwrapped(self) except -1:
+        if self.is_wrapped:
+            raise RuntimeError(
+                f"this {type(self).__name__} was given to start_tls(): "
+                "use the TlsStream which that returned"
+            )
+        return 0
 
     cdef int check_writable(self) except -1:
         self.check_failure()
@@ -188,22 +220,40 @@ cdef class Stream(Layer):
 
     cdef int end_writing(self) except -1:
         """Tell the peer of the end. Nothing is unsent."""
-        self.sock.shutdown(socket.SHUT_WR)
+        try:
+            self.sock.shutdown(socket.SHUT_WR)
+        except OSError as error:
+            if error.errno != errno.ENOTCONN:
+                raise
+            # The connection is over. macOS says so after a clean end too, which is no failure.
+            if code := self.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise self.keep_failure(error_for(code)) from None
         return 0
 
     cdef int close_beneath(self) except -1:
-        Socket.close(self)
+        """Unread input would reset the connection, which drops what has not been delivered."""
+        cdef bint is_receiving = False
+        try:
+            if self.has_written and self.forks == fork_count():
+                is_receiving = self.discard_input()
+        finally:
+            # After a read, the rest of the input is a reply that is no longer wanted.
+            if (is_receiving and self.wrote_last) or self.seconds_for_tickets is not None:
+                self.deregister()
+                linger(self.sock, self.seconds_for_tickets or 0)
+            else:
+                Socket.close(self)
         return 0
 
     cdef bint push_before_close(self) except -1:
         """Whether the kernel took everything. A full socket is first asked to make more room."""
-        cdef Py_ssize_t state = self.push()
+        cdef Py_ssize_t state = push_all(self)
         if state != DONE and state != FAILED:
             # Only a full one is asked, since a size above the system's limit shrinks the buffer.
             with suppress(OSError):
                 size = self.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
                 self.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, min(2 * size, 1 << 30))
-            state = self.push()
+            state = push_all(self)
         return state == DONE
 
     cdef int abort(self) except -1:
@@ -216,6 +266,13 @@ cdef class Stream(Layer):
     cdef object drop_input(self):
         """As `read`, for bytes that go to nobody. Other reads then fail, and so miss no part."""
         return start_read(self, DROP_INPUT, LARGEST_READ)
+
+
+cdef Py_ssize_t push_all(Layer layer) except -1:
+    cdef Py_ssize_t state = PAUSED
+    while state == PAUSED:
+        state = layer.push()
+    return state
 
 
 cdef inline Py_ssize_t small_int(number) except -2:
@@ -255,29 +312,45 @@ cdef class Read(Operation):
     cdef object attempt(self):
         cdef Stream stream = self.stream
         cdef Buffer unread = stream.unread
-        cdef Py_ssize_t count = 1, wanted = self.find(unread)
+        cdef Py_ssize_t wanted, count = 1, filled = 0
         cdef Py_ssize_t most = self.size if self.kind == READ_SOME else LARGEST_READ
-        cdef bint has_filled = False
+        self.check_readable(stream)
         try:
-            while wanted < 0 and count > 0:
-                count = stream.fill(most, self.may_wait)
-                has_filled |= count > 0
-                wanted = self.find(unread)
-            if stream.has_dropped_input and self.kind != DROP_INPUT:
-                raise stream.closed_error()
+            try:
+                unread.restore()
+                while (wanted := self.find(unread)) < 0 and count > 0:
+                    count = stream.fill(most, self.may_wait) if filled < SHARE else PAUSED
+                    filled += max(count, 0)
+            except LimitOverrunError:
+                raise
+            except OSError as error:
+                raise stream.blame_peer(error)
+            except BaseException as error:  # Bytes may have left the socket, and not been kept.
+                cause = f"a {type(error).__name__} cut a read short, and bytes may be missing"
+                stream.read_refusal = OSError(errno.EIO, f"{cause}: close the stream")
+                raise
+            self.check_readable(stream)
             if wanted >= 0:
-                stream.has_dropped_input = self.kind == DROP_INPUT
-                self.offset = unread.offset()
+                if self.kind == DROP_INPUT:
+                    stream.read_refusal = stream.closed_error()
+                self.offset, (<Layer>self.socket).wrote_last = unread.offset(), False
                 return unread.take(wanted)
             if count == 0:
                 return self.at_end(unread)
             if stream.backlog():  # The executor that was draining them may have stopped.
                 stream.drain_soon()
+            self.is_paused = count == PAUSED
             return RawPending
         finally:
-            if has_filled and unread.size:  # Another reader may be waiting for these bytes.
+            charge_for(filled)
+            if filled and unread.size:  # Another reader may be waiting for these bytes.
                 self.announcements += 1
                 self.socket.announce(READ)
+
+    cdef inline int check_readable(self, Stream stream) except -1:
+        if stream.read_refusal is not None and self.kind != DROP_INPUT:
+            raise copy(stream.read_refusal)
+        return stream.check_unwrapped()
 
     cdef inline Py_ssize_t find(self, Buffer unread) except -2:
         """How many bytes to take, or -1 if they have not all come."""
@@ -293,7 +366,7 @@ cdef class Read(Operation):
     cdef object at_end(self, Buffer unread):
         if self.kind == READ_EXACT or self.kind == READ_UNTIL:
             expected = self.size if self.kind == READ_EXACT else None
-            raise IncompleteReadError(unread.take(unread.size), expected)
+            raise self.stream.blame_peer(IncompleteReadError(unread.take(unread.size), expected))
         return b""
 
     cdef bint do_put_back(self, value) except -1:
@@ -303,6 +376,8 @@ cdef class Read(Operation):
         if type(value) is not bytes:
             raise TypeError(f"put_back() needs the bytes that the read gave, not {value!r}")
         with cython.critical_section(bottom_of(stream)):
+            if stream.is_wrapped:
+                return False
             if value:
                 stream.unread.put_back(self.offset, value)
             bottom_of(stream).announce(READ)
@@ -369,18 +444,20 @@ cdef class Write(Operation):
 
     cdef object attempt(self):
         cdef Stream stream = self.stream
+        stream.check_unwrapped()
         if not self.take_turn():
             return RawPending
         stream.follow_fork()
         if self.kind != FLUSH and self.kind != SHUTDOWN:
             stream.check_writable()
+            (<Layer>self.socket).wrote_last = True
         cdef Py_ssize_t state = (
             self.buffer(stream) if self.kind == WRITE_BUFFERED else self.send(stream)
         )
         if state == FAILED:
             stream.check_failure()
         if state != DONE:
-            self.direction = direction_for(state)
+            self.direction, self.is_paused = direction_for(state), state == PAUSED
             return RawPending
         outcome = self.sent if self.kind == WRITE_SOME else None
         self.sent = 0
@@ -391,15 +468,17 @@ cdef class Write(Operation):
         cdef Py_ssize_t state = stream.push() if stream.backlog() > MOST_UNSENT else DONE
         if state == FAILED or (state != DONE and stream.backlog() > MOST_UNSENT):
             return state
+        stream.check_writable()  # The lock lapses in a push, so a close may have come.
         if self.data.len:
             stream.unsent.append(<char*>self.data.buf, self.data.len)
-            stream.owes_bytes = True
+            stream.has_taken_bytes = True
             stream.drain_soon()
+            charge_for(self.data.len)
         return DONE
 
     cdef Py_ssize_t send(self, Stream stream) except -1:
         """Flush before each step, and after the last."""
-        cdef Py_ssize_t state, count
+        cdef Py_ssize_t state, count, share = SHARE
         while (state := stream.push()) == DONE:
             if self.kind == SHUTDOWN and not stream.is_shut:
                 stream.is_shut = True
@@ -407,12 +486,18 @@ cdef class Write(Operation):
                 continue
             if self.sent == self.data.len:
                 break
-            count = stream.transmit(<char*>self.data.buf + self.sent, self.data.len - self.sent)
+            if not share:
+                return PAUSED
+            count = min(self.data.len - self.sent, share)
+            count = stream.transmit(<char*>self.data.buf + self.sent, count)
             if count < 0:
                 return count
             self.sent += count
+            share -= count
+            charge_for(count)
             if self.kind == WRITE_SOME:  # It has taken bytes, so it must not wait again.
-                stream.owes_bytes = stream.beneath is not None
+                stream.check_writable()
+                stream.has_taken_bytes = stream.beneath is not None
                 stream.push()
                 break
         return state

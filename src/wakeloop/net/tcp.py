@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import socket
-from typing import Self
+from typing import Any, Self
 
 from wakeloop.core.coroutine import opening
 from wakeloop.core.future import Future
@@ -17,8 +17,8 @@ from wakeloop.system.sockets import STILL_CONNECTING, allow_quick_restart
 class TcpStream(Stream):
     """A TCP connection, with Nagle's algorithm off. Get one from `connect` or from a listener."""
 
-    def __init__(self, sock: socket.socket) -> None:
-        super().__init__(sock)
+    def __init__(self, sock: socket.socket, peer_address: Any = None) -> None:
+        super().__init__(sock, peer_address)
         with contextlib.suppress(OSError):  # The peer may have reset it already.
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -41,7 +41,7 @@ class TcpStream(Stream):
             if code not in (0, errno.EISCONN):
                 raise os_error(code)
 
-        stream = cls(sock)
+        stream = cls(sock, address)
         try:
             await stream._when_writable("connect", connect)
         except BaseException:

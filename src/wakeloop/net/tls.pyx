@@ -20,7 +20,7 @@ from wakeloop.runtime.reactor cimport READ
 
 import copy
 import functools
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from threading import RLock
 
 from wakeloop.core.coroutine import into_future
@@ -59,7 +59,7 @@ cdef class TlsStream(Stream):
     cdef object read_error
     cdef bint peer_has_ended
     cdef bint has_read
-    cdef bint has_written
+    cdef bint has_waited_for_peer
     cdef bint is_sending_unsent
 
     def __init__(self, *args, **kwargs):
@@ -181,7 +181,8 @@ cdef class TlsStream(Stream):
 
     async def _end_with_peer(self):
         # A notice would wait behind another task's unfinished write, which the close is to cut.
-        if not self.is_cut and self.writers.free:
+        if not self.is_cut and not self.is_wrapped and self.writers.free:
+            self.has_waited_for_peer = True
             with suppress(OSError):
                 await timeout(linger.SECONDS_TO_LINGER, into_future(self._exchange_notices()))
 
@@ -194,21 +195,25 @@ cdef class TlsStream(Stream):
         cdef Stream beneath = <Stream>self.beneath
         if self.is_cut:
             return beneath.abort()
-        cdef bint lingers = self.expects_tickets(), has_a_ticket = False
         try:
             with suppress(OSError), self.lock:
+                if self.expects_tickets():
+                    (<Stream>bottom_of(self)).seconds_for_tickets = self.time_for_tickets()
                 if not self.is_shut:
                     self.is_shut = True
                     self.end_writing()
-                beneath.fill(LARGEST_READ, False)  # Unread input would reset the connection.
-                has_a_ticket = lingers and (
-                    beneath.unread.size > 0 or self.ssl_object.session.has_ticket
-                )
         finally:
-            with linger.lingering(bottom_of(self), has_a_ticket) if lingers else nullcontext():
-                with suppress(OSError):
-                    beneath.close()
+            with suppress(OSError):
+                beneath.close()
         return 0
+
+    cdef object time_for_tickets(self):
+        """A server that did not answer `aclose` in time gets no second long wait."""
+        self.beneath.fill(LARGEST_READ, False)
+        has_a_ticket = self.beneath.unread.size > 0 or self.ssl_object.session.has_ticket
+        if has_a_ticket or self.has_waited_for_peer:
+            return linger.SECONDS_AFTER_A_TICKET
+        return linger.SECONDS_TO_LINGER
 
     cdef bint expects_tickets(self) except -1:
         """A TLS 1.3 server sends session tickets unasked, which must not meet a closed socket."""
@@ -224,12 +229,24 @@ cdef object ended_early(str when):
     return ssl.SSLEOFError(ssl.SSL_ERROR_EOF, f"the peer closed the connection {when}")
 
 
+def is_server_context(context, str caller):
+    if not isinstance(context, ssl.SSLContext):
+        raise TypeError(f"{caller} needs an ssl.SSLContext, not {context!r}")
+    if context.protocol not in (ssl.PROTOCOL_TLS_CLIENT, ssl.PROTOCOL_TLS_SERVER):
+        raise ValueError(
+            f"{caller} cannot tell which side this is: make its context with "
+            "ssl.PROTOCOL_TLS_CLIENT or ssl.PROTOCOL_TLS_SERVER"
+        )
+    return context.protocol == ssl.PROTOCOL_TLS_SERVER
+
+
 @cython.final
 cdef class Handshake(Operation):
     """Closes the stream if it fails or is given up, even before it has begun."""
 
     cdef Stream stream
     cdef object context
+    cdef bint is_server
     cdef object server_hostname
     cdef object seconds
     cdef Future timer
@@ -239,33 +256,35 @@ cdef class Handshake(Operation):
         self.finished = True  # No warning is due if the arguments are refused.
 
     def __init__(self, Stream stream not None, context, server_hostname, seconds):
-        if not isinstance(context, ssl.SSLContext):
-            raise TypeError(f"start_tls() needs an ssl.SSLContext, not {context!r}")
-        if context.protocol not in (ssl.PROTOCOL_TLS_CLIENT, ssl.PROTOCOL_TLS_SERVER):
-            raise ValueError(
-                "start_tls() cannot tell which side this is: make its context with "
-                "ssl.PROTOCOL_TLS_CLIENT or ssl.PROTOCOL_TLS_SERVER"
-            )
+        self.is_server = is_server_context(context, "start_tls()")
         if context.check_hostname and not server_hostname:
             raise ValueError("start_tls() needs a server_hostname, since the context checks it")
+        stream.check_unwrapped()
         self.stream, self.socket, self.context = stream, bottom_of(stream), context
         self.server_hostname, self.seconds, self.finished = server_hostname, seconds, False
 
     cdef TlsStream wrap(self):
         cdef TlsStream secure = TlsStream.__new__(TlsStream)
         self.stream.follow_fork()
+        self.stream.check_unwrapped()
         self.stream.check_writable()
+        if not self.stream.writers.free:
+            raise RuntimeError("start_tls() began during a write on the stream: await that first")
+        self.stream.is_wrapped = True
+        self.stream.unread.restore()
+        self.socket.announce(READ)  # So that a read which is waiting is refused.
         secure.incoming, secure.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         # Layers call down and wake up, so two threads would deadlock over a lock for each.
         secure.lock = (<TlsStream>self.stream).lock if type(self.stream) is TlsStream else RLock()
-        name, is_server = self.server_hostname, self.context.protocol == ssl.PROTOCOL_TLS_SERVER
+        name = self.server_hostname
         try:
             secure.ssl_object = self.context.wrap_bio(
-                secure.incoming, secure.outgoing, is_server, name
+                secure.incoming, secure.outgoing, self.is_server, name
             )
         except ValueError as error:
             raise ValueError(f"cannot use server_hostname={name!r}: {error}") from error
         secure.beneath, secure.sock = self.stream, self.stream.sock
+        secure.known_peer = self.stream.known_peer
         return secure
 
     cdef object do_poll_now(self):

@@ -1,42 +1,18 @@
 """UDP sockets."""
 
-import errno
 import socket
 from typing import TYPE_CHECKING, Any, Self
 
 from wakeloop.core.coroutine import into_future, opening
 from wakeloop.core.future import Future
 from wakeloop.net.addresses import Address, first_that_works, resolve
-from wakeloop.net.read_checks import check_size
-from wakeloop.net.socket import Socket
+from wakeloop.net.socket import DatagramSocket
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-LARGEST_DATAGRAM = 65535
 
-
-def receive_whole(sock: socket.socket) -> tuple[bytes, Address]:
-    """All of a datagram, since one that is put back may go to a receive of a larger size."""
-    while True:
-        try:
-            return sock.recvfrom(LARGEST_DATAGRAM)
-        except OSError as error:
-            # Windows reports here that some earlier datagram found nobody, or expired. That must
-            # not end a server, which has other peers.
-            if error.errno not in (errno.ECONNRESET, errno.ENETRESET) or is_connected(sock):
-                raise
-
-
-def is_connected(sock: socket.socket) -> bool:
-    try:
-        sock.getpeername()
-    except OSError:
-        return False
-    return True
-
-
-class UdpSocket(Socket):
+class UdpSocket(DatagramSocket):
     """Sends and receives datagrams. Get one from `bind`.
 
     An operation that is cancelled has sent or received nothing.
@@ -66,12 +42,8 @@ class UdpSocket(Socket):
         """The address that was given to `connect`."""
         return self._socket.getpeername()
 
-    def send(self, data: "ReadableBuffer") -> Future[int]:
-        """A future that sends one datagram to the connected peer, and gives its size."""
-        return self._when_writable("send", lambda sock: sock.send(data))
-
-    def send_to(self, data: "ReadableBuffer", address: Address) -> Future[int]:
-        """A future that sends one datagram to `(host, port)`, and gives its size."""
+    def _send_to_any(self, data: "ReadableBuffer", address: Address) -> Future[int]:
+        """`send_to`, for an address that is not just a numeric host and a port."""
         if not isinstance(address, tuple) or len(address) < 2:
             raise TypeError(f"send_to() needs the data and then (host, port), not {address!r}")
 
@@ -86,16 +58,6 @@ class UdpSocket(Socket):
         except OSError:  # sendto() would look the name up on this thread, and block it.
             return into_future(look_up_and_send())
         return send_to(address)
-
-    def recv(self, size: int = LARGEST_DATAGRAM) -> Future[bytes]:
-        """A future for the next datagram. What it has beyond `size` bytes is dropped."""
-        size = check_size(size)
-        return self._when_readable("recv", receive_whole, lambda got: got[0][:size])
-
-    def recv_from(self, size: int = LARGEST_DATAGRAM) -> Future[tuple[bytes, Address]]:
-        """As `recv`, with the sender's address."""
-        size = check_size(size)
-        return self._when_readable("recv_from", receive_whole, lambda got: (got[0][:size], got[1]))
 
     async def _resolve(self, host: str, port: int) -> Address:
         return (await resolve(host, port, socket.SOCK_DGRAM, self._socket.family))[0][-1]

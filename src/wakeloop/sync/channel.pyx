@@ -19,6 +19,7 @@ from wakeloop.sync.wait_queue cimport Place, Queued, WaitQueue, place_in, wake_a
 
 import asyncio
 import weakref
+from heapq import heappop, heappush
 from types import GenericAlias
 
 from wakeloop.core.errors import check_at_least_one
@@ -32,7 +33,6 @@ cdef extern from "fifo.h":
     void** wl_fifo_slot(const wl_fifo* fifo, size_t index)
     bint wl_fifo_reserve(wl_fifo* fifo)
     void wl_fifo_push(wl_fifo* fifo, void* item)
-    void wl_fifo_insert(wl_fifo* fifo, size_t index, void* item)
     void* wl_fifo_pop(wl_fifo* fifo)
     void wl_fifo_free(wl_fifo* fifo)
 
@@ -61,7 +61,7 @@ cdef class Channel:
 
     cdef wl_fifo queued  # Counted references.
     cdef long long received  # How many messages have come out. Each is numbered by this.
-    cdef list returned  # The numbers of the messages that were put back, highest first.
+    cdef list returned  # A heap of (number, message) for those put back. They come out first.
     cdef Py_ssize_t capacity
     cdef WaitQueue messages  # Where receivers wait.
     cdef WaitQueue room  # Where senders wait.
@@ -75,6 +75,9 @@ cdef class Channel:
 
     def __dealloc__(self):
         wl_fifo_free(&self.queued)
+
+    cdef inline Py_ssize_t count(self) except -1:
+        return self.queued.count + len(self.returned)
 
     @cython.nonecheck(False)
     cdef inline bint put(self, End sender, message, Place place) except -1:
@@ -103,15 +106,17 @@ cdef class Channel:
         cdef Waker sender
         cdef bint was_last
         with cython.critical_section(self):
-            if self.closed and not self.queued.count:
+            if self.closed and not self.count():
                 return Ended
             if not self.messages.take(place):
                 return RawPending
-            message = steal(wl_fifo_pop(&self.queued))
-            self.received += 1
-            number[0] = self.returned.pop() if self.returned else self.received
+            if self.returned:
+                number[0], message = heappop(self.returned)
+            else:
+                self.received += 1
+                number[0], message = self.received, steal(wl_fifo_pop(&self.queued))
             sender = self.room.give()
-            was_last = self.closed and not self.queued.count
+            was_last = self.closed and not self.count()
         if sender is not None:
             wl_waker_wake_by_ref(&sender.raw)
         if was_last:
@@ -121,15 +126,9 @@ cdef class Channel:
     cdef int put_back(self, message, long long number) except -1:
         """Return a message to its place among the others, even if that overfills the channel."""
         cdef Waker receiver
-        cdef Py_ssize_t older = 0
+        entry = (number, message)
         with cython.critical_section(self):
-            if not wl_fifo_reserve(&self.queued):
-                raise MemoryError
-            while older < len(self.returned) and self.returned[-1 - older] < number:
-                older += 1
-            self.returned.insert(len(self.returned) - older, number)
-            Py_INCREF(message)
-            wl_fifo_insert(&self.queued, older, <void*>message)
+            heappush(self.returned, entry)
             self.room.free -= 1
             receiver = self.messages.give()
         if receiver is not None:
@@ -142,7 +141,7 @@ cdef class Channel:
             self.closed = True
             self.room.dismiss_all(wakers)
             # Until then they stay in line: whoever was promised a message may yet pass it on.
-            if not self.queued.count:
+            if not self.count():
                 self.messages.dismiss_all(wakers)
         return wake_all(wakers)
 
@@ -151,6 +150,7 @@ cdef class Channel:
         dropped_outside = []  # A list frees a long chain of channels without deep recursion.
         with cython.critical_section(self):
             self.closed = True
+            dropped_outside += self.returned
             del self.returned[:]
             while self.queued.count:
                 dropped_outside.append(steal(wl_fifo_pop(&self.queued)))
@@ -188,7 +188,7 @@ cdef class End:
 
     def qsize(self):
         """How many messages are queued."""
-        return self.channel.queued.count
+        return self.channel.count()
 
     def __enter__(self):
         return self
@@ -200,7 +200,7 @@ cdef class End:
         cdef Channel shared = self.channel
         limit = "" if shared.capacity == PY_SSIZE_T_MAX else f" of {shared.capacity}"
         state = ", closed" if self.closed else ""
-        return f"<{type(self).__name__} with {shared.queued.count}{limit} queued{state}>"
+        return f"<{type(self).__name__} with {shared.count()}{limit} queued{state}>"
 
 
 @cython.final
@@ -284,6 +284,10 @@ cdef class Receiver(End):
         """A future for the next message. If it is cancelled, the message stays in the channel."""
         return self.receive(False)
 
+    def recv_many(self, limit):
+        """A future that waits for one message, and gives a list of up to `limit`."""
+        return self.receive(False, check_at_least_one(limit, "recv_many()'s limit"))
+
     def try_recv(self):
         """The next message, or `ChannelEmpty` if there is none now. Any thread may call this."""
         cdef long long number
@@ -300,13 +304,13 @@ cdef class Receiver(End):
     def __anext__(self):
         return self.receive(True)
 
-    cdef inline Future receive(self, bint iterating):
+    cdef inline Future receive(self, bint iterating, Py_ssize_t limit=0):
         cdef Recv future = <Recv>take_spare(&spare_recv)
         if future is None:
             future = Recv.__new__(Recv)
         future.finished = future.was_polled = future.has_value_out = False
         future.receiver = self
-        future.iterating = iterating
+        future.iterating, future.limit = iterating, limit
         return future
 
 
@@ -368,6 +372,8 @@ cdef class Recv(Queued):
     cdef object received_from  # Weak, or a finished future would keep the channel open.
     cdef long long number
     cdef bint iterating
+    cdef Py_ssize_t limit  # 0 unless it gives a list.
+    cdef list numbers  # Those of the messages in that list.
 
     cdef object do_poll_now(self):
         cdef Receiver receiver = self.receiver
@@ -377,15 +383,30 @@ cdef class Recv(Queued):
         if message is not RawPending:
             if self.place is not None:
                 self.give_up_place()
+            if self.limit:
+                message = self.take_more(receiver.channel, message)
             self.receiver, self.received_from = None, receiver.weak_self
             keep_spare(&spare_recv, self)
         return message
 
-    cdef bint do_put_back(self, message) except -1:
+    cdef list take_more(self, Channel shared, first):
+        cdef list messages = [first]
+        self.numbers = [self.number]
+        while len(messages) < self.limit:
+            message = shared.get(None, &self.number)
+            if message is RawPending or message is Ended:
+                break
+            messages.append(message)
+            self.numbers.append(self.number)
+        return messages
+
+    cdef bint do_put_back(self, value) except -1:
         cdef Receiver receiver = self.received_from()
-        if receiver is not None:
-            receiver.channel.put_back(message, self.number)
-        return receiver is not None
+        if receiver is None:
+            return False
+        for message, number in zip(value, self.numbers) if self.limit else [(value, self.number)]:
+            receiver.channel.put_back(message, number)
+        return True
 
     cdef Place new_place(self):
         return place_in(self.receiver.channel.messages, self.receiver.channel)
@@ -396,7 +417,7 @@ cdef class Recv(Queued):
         return 0
 
     def __repr__(self):
-        return "Receiver.recv()"
+        return "Receiver.recv_many()" if self.limit else "Receiver.recv()"
 
 
 class channel(tuple):

@@ -36,14 +36,6 @@ static inline void wl_fifo_push(wl_fifo *fifo, void *item) {
     *wl_fifo_slot(fifo, fifo->count++) = item;
 }
 
-/* Only after wl_fifo_reserve. The item goes behind the oldest `index` others. */
-static inline void wl_fifo_insert(wl_fifo *fifo, size_t index, void *item) {
-    fifo->head--;
-    fifo->count++;
-    for (size_t at = 0; at < index; at++) *wl_fifo_slot(fifo, at) = *wl_fifo_slot(fifo, at + 1);
-    *wl_fifo_slot(fifo, index) = item;
-}
-
 static inline void wl_fifo_free(wl_fifo *fifo) {
     free(fifo->slots);
     *fifo = (wl_fifo){0};

@@ -34,11 +34,16 @@ else:
     new_socket_pair = socket.socketpair
 
 
-# What accept(2) passes on from one connection that failed in the queue.
-_NAMES = """
-    ECONNABORTED ECONNRESET EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET
-"""
-_OF_ONE_CONNECTION = {getattr(errno, name) for name in _NAMES.split() if hasattr(errno, name)}
+def _codes(names: str) -> set[int]:
+    return {getattr(errno, name) for name in names.split() if hasattr(errno, name)}
+
+
+# What accept(2) raises until the process or the system has let go of something.
+OUT_OF_RESOURCES = _codes("EMFILE WSAEMFILE ENFILE ENOBUFS ENOMEM")
+# What it passes on from one connection that failed in the queue.
+_OF_ONE_CONNECTION = _codes(
+    "ECONNABORTED ECONNRESET EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET"
+)
 
 
 def concerns_one_connection(error: OSError, listener: socket.socket) -> bool:

@@ -20,6 +20,7 @@ class Interval(AsyncIterator[float]):
         self.start: float | None = None
         self.ticks = 0
         self.returned_ticks: list[float] = []
+        self.has_just_ticked = False
 
     def __anext__(self) -> Future[float]:
         return Tick(self)
@@ -33,11 +34,13 @@ class Interval(AsyncIterator[float]):
     def take_tick(self, deadline: float) -> float:
         """Count the tick that was due at `deadline`. Returns the time of the one to give."""
         self.ticks += 1
+        self.has_just_ticked = True
         if self.skips and self.start is not None:
             time = now()
             self.ticks = max(self.ticks, int((time - self.start) / self.period) - 1)
             for _ in range(2):  # The division may have rounded either way.
-                self.ticks += self.next_deadline() <= time
+                if self.next_deadline() <= time:
+                    self.ticks += 1
             return self.start + self.ticks * self.period
         return deadline
 
@@ -66,6 +69,11 @@ class Tick(Future[float]):
             return Ready(self.interval.take_tick(self.deadline))
         self.deadline = self.interval.next_deadline()
         self.sleep = sleep_until(self.deadline)
+        has_just_ticked, self.interval.has_just_ticked = self.interval.has_just_ticked, False
+        if has_just_ticked and self.deadline <= now():
+            # A reader that is slower than the period would otherwise never let other tasks run.
+            cx.waker.wake_by_ref()
+            return PENDING
         return self.poll(cx)
 
     def close(self) -> None:

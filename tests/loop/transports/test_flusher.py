@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 
 import pytest
@@ -34,11 +35,14 @@ pytestmark = [
     needs_unsent_count,
 ]
 
+POST = b"POST / HTTP/1.1\r\nHost: 9\r\n%b\r\n\r\n"
+
 
 @contextlib.asynccontextmanager
-async def connection(factory=Recorder):
+async def connection(factory=Recorder, opening=REQUEST):
     transport, protocol, far = await connect(factory)
     with far:
+        await hear_from(far, transport, opening)
         async with busy_loop() as corks:
             yield transport, far, corks
         transport.close()
@@ -72,7 +76,7 @@ def any_connection(request, contexts):
     return connection(BufferedRecorder if request.param == "buffered" else Recorder)
 
 
-async def hear_from(far, transport, data=b"?"):
+async def hear_from(far, transport, data=REQUEST):
     protocol = transport.get_protocol()
     protocol.data.clear()
     far.sendall(data)
@@ -102,21 +106,65 @@ async def test_a_response_is_corked_until_the_peer_next_sends(our_loop, any_conn
 
 
 async def test_a_response_is_not_corked_while_the_request_is_still_coming(our_loop, any_connection):
-    post = b"POST / HTTP/1.1\r\nHost: 9\r\n%b\r\n\r\n"
     steps = [
-        (post % b"Content-Length: 12" + b"first", False),
+        (POST % b"Content-Length: 12" + b"first", False),
         (b"second", False),
         (b"!", True),
-        (post % b"transfer-encoding: chunked", False),
-        (b"1\r\n!\r\n", False),
-        (post % b"content-length: 2" + b"ok", True),
-        (REQUEST[:-2], False),
-        (REQUEST, True),
+        (POST % b"content-length:2" + b"ok", True),
+        (REQUEST + POST % b"content-length: 5" + b"GET", False),
+        (b" /" + REQUEST * 30, True),
+        (POST % (b"content-length: %d" % (len(REQUEST) + 1)), False),
+        (REQUEST, False),
     ]
     async with any_connection as (transport, far, corks):
         for data, is_whole in steps:
             await hear_from(far, transport, data)
             assert corks(transport) == is_whole, data
+
+
+async def test_a_response_is_not_corked_before_any_request(our_loop):
+    async with connection(opening=b"") as (transport, far, corks):
+        assert not corks(transport)
+        await hear_from(far, transport)
+        assert corks(transport)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"?",
+        b"POST /",
+        REQUEST[:-1],
+        REQUEST[:-2],
+        REQUEST + b"more",
+        b"CONNECT host:22 HTTP/1.1\r\n\r\n",
+        POST % b"Transfer-Encoding: chunked",
+        POST % b"content-length: 1x",
+        POST % b"content-length:",
+        POST % (b"content-length: " + b"9" * 30),
+        POST % b"content-length: 1\r\ncontent-length: 1" + b"!",
+        POST % b"one: 1\n",
+        POST % (b"cookie: " + b"x" * 9000),
+    ],
+    ids=lambda data: repr(data[-30:]),
+)
+async def test_no_response_is_corked_once_input_was_not_understood(our_loop, any_connection, data):
+    async with any_connection as (transport, far, corks):
+        assert corks(transport)
+        for piece in data, REQUEST:
+            await hear_from(far, transport, piece)
+            assert not corks(transport)
+
+
+@pytest.mark.parametrize(
+    "head", [b"HTTP/1.1 101 Switching Protocols\r\n\r\n", b"CONNECT host:80 HTTP/1.1\r\n\r\n"]
+)
+async def test_nothing_is_corked_once_another_protocol_has_begun(our_loop, head):
+    async with connection() as (transport, far, corks):
+        transport.write(head + REQUEST)
+        for message in REQUEST, RESPONSE, REQUEST:
+            await hear_from(far, transport)
+            assert not corks(transport, message)
 
 
 async def test_a_request_is_corked_only_after_a_first_exchange(our_loop, any_connection):
@@ -183,6 +231,7 @@ async def test_a_socket_that_the_program_holds_is_never_corked(our_loop):
     near, far = tcp_pair()
     transport, protocol = await our_loop.create_connection(Recorder, sock=near)
     with far:
+        await hear_from(far, transport)
         async with busy_loop() as corks:
             assert not corks(transport)
         transport.close()
@@ -192,7 +241,9 @@ async def test_a_socket_that_the_program_holds_is_never_corked(our_loop):
 async def test_a_peer_in_this_process_gets_each_write_at_once(our_loop):
     pair = list(tcp_pair())
     sender, protocol = await our_loop.create_connection(Recorder, sock=pair.pop())
-    _, receiver = await our_loop.create_connection(Recorder, sock=pair.pop())
+    asker, receiver = await our_loop.create_connection(Recorder, sock=pair.pop())
+    asker.write(REQUEST)
+    await protocol.until(lambda: protocol.data)
     async with busy_loop() as corks:
         assert not corks(sender)
     sender.close()
@@ -294,7 +345,18 @@ def run_writer(body, **environment):
 
         wakeloop.run(main(), debug=False)
     """).format(textwrap.indent(textwrap.dedent(body), 8 * " "))
-    with socket.create_server((HOST, 0)) as listener:
+
+    def ask_each():
+        with contextlib.suppress(OSError):  # The listener has been shut down.
+            while True:
+                peers.append(stack.enter_context(listener.accept()[0]))
+                peers[-1].sendall(REQUEST)
+
+    with socket.create_server((HOST, 0)) as listener, contextlib.ExitStack() as stack:
+        peers, asker = [], threading.Thread(target=ask_each)
+        asker.start()
+        stack.callback(asker.join)
+        stack.callback(listener.shutdown, socket.SHUT_RDWR)
         path = os.pathsep.join([str(ROOT / "tests/helpers"), *sys.path])
         environment |= {"PORT": str(listener.getsockname()[1]), "PYTHONPATH": path}
         result = subprocess.run(
@@ -305,8 +367,7 @@ def run_writer(body, **environment):
             timeout=100,
         )
         assert (result.returncode, result.stderr) == (0, ""), result.stderr
-        with listener.accept()[0] as peer:
-            return receive_exactly(peer, -1), result.stdout
+        return receive_exactly(peers[0], -1), result.stdout
 
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.execv('/bin/true', ['true'])"])

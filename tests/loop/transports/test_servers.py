@@ -179,6 +179,8 @@ async def test_running_out_of_descriptors_is_reported_and_then_overcome(loop, mo
     async with await loop.create_server(lambda: protocol, HOST, 0, backlog=1) as server:
         with client_of(server), descriptor_limit(0):
             report = await reports.get()
+        if sys.platform == "darwin":  # It has dropped the first client.
+            client_of(server).close()
         await protocol.lost
         await asyncio.sleep(0.02)  # Let any second retry happen while the socket is open.
     assert report["exception"].errno == errno.EMFILE

@@ -10,22 +10,16 @@ from wakeloop.ffi.socket_calls cimport LARGEST_READ, last_os_error, would_block
 from wakeloop.loop.loop_core cimport LoopCore
 from wakeloop.loop.transports.raw_socket cimport (
     Address,
-    address_from_python,
-    address_to_python,
+    PeerNames,
+    audit_send_to,
     descriptor_of_plain,
     read_buffer,
     receive_from,
-    same_address,
     send_to,
 )
 from wakeloop.runtime.reactor cimport READ, Registration
 
 from wakeloop.loop.private import AsyncioDatagramTransport
-
-
-cdef extern from "Python.h":
-    int PySys_Audit(const char* event, const char* format, ...)
-
 
 cdef object Base = AsyncioDatagramTransport
 
@@ -43,16 +37,13 @@ cdef class Endpoint:
     cdef LoopCore runtime
     cdef Registration registration
     cdef object sock
-    cdef int family
     cdef bint is_connected
     cdef bint takes_any_address  # `sendto` may name any peer.
-    # Datagrams tend to come in runs, so the last sender is kept.
-    cdef Address last_sender
-    cdef object last_name
+    cdef PeerNames peers
     cdef int turns_until_second_read  # A second read is wasted where datagrams come singly.
 
     def __cinit__(self, LoopCore loop not None, sock, bint is_connected, bint takes_any_address):
-        self.runtime, self.sock, self.family = loop, sock, sock.family
+        self.runtime, self.sock, self.peers = loop, sock, PeerNames(sock)
         self.registration = self.runtime.reactor.register(descriptor_of_plain(sock))
         self.is_connected, self.takes_any_address = is_connected, takes_any_address
 
@@ -81,27 +72,11 @@ cdef class Endpoint:
         cdef Py_ssize_t count = receive_from(descriptor_of_plain(self.sock), space, size, &sender)
         if count >= 0:
             data = PyBytes_FromStringAndSize(space, count)
-            transport._protocol.datagram_received(data, self.name_of(&sender))
+            transport._protocol.datagram_received(data, self.peers.name_of(&sender))
         elif not would_block():
             error = last_os_error()
             transport._protocol.error_received(error)
         return count >= 0
-
-    cdef object name_of(self, const Address* sender):
-        with cython.critical_section(self):
-            if same_address(sender, &self.last_sender):
-                return self.last_name
-        name = address_to_python(sender)
-        with cython.critical_section(self):
-            self.last_sender, self.last_name = sender[0], name
-        return name
-
-    cdef bint parse(self, name, Address* address) except -1:
-        with cython.critical_section(self):
-            if name is self.last_name and name is not None:  # A reply.
-                address[0] = self.last_sender
-                return True
-        return address_from_python(name, self.family, address)
 
 
 cdef bint has_only_io_until(LoopCore loop, double end) except -1:
@@ -146,11 +121,11 @@ class DatagramTransport(AsyncioDatagramTransport):
         cdef Endpoint endpoint = self._endpoint
         if type(data) is not bytes or not data or self._closing or self._buffer:
             return Base.sendto(self, data, addr)
-        if endpoint.takes_any_address and endpoint.parse(addr, &address):
+        if endpoint.takes_any_address and endpoint.peers.parse(addr, &address):
             to = &address
         elif not endpoint.is_connected or addr is not None:
             return Base.sendto(self, data, addr)
-        if to and PySys_Audit("socket.sendto", "OO", <void*>endpoint.sock, <void*>addr) < 0:
+        if to and audit_send_to(endpoint.sock, addr) < 0:
             return report_refusal(self, take_error())
         cdef int fd = descriptor_of_plain(endpoint.sock)
         if send_to(fd, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data), to) < 0:

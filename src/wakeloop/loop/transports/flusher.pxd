@@ -31,7 +31,7 @@ cdef class Cork:
     cdef unsigned own_writes
     cdef unsigned others_at_this_message
     cdef unsigned others_at_last_message
-    cdef long long request_bytes_to_come  # From the peer.
+    cdef long long request_bytes_to_come  # From the peer. Below zero, see http_head.h.
     cdef bint is_encrypted
     cdef bint has_requested
     cdef bint was_answered  # Until then, TLS session tickets may come unasked.

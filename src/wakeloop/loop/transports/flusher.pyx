@@ -2,7 +2,8 @@
 """When a TCP write is corked: sent with `MSG_MORE`, for flusher.c to push a moment later.
 
 The kernel has the bytes either way, but it drops them if the process dies and the peer then sends
-anything. So by default only HTTP/1 messages are corked, for which the peer waits in silence.
+anything. So by default only HTTP/1 messages are corked, for which the peer waits in silence:
+a response only if all the input so far has been recognised as whole requests.
 
 Corking costs three more system calls. It pays only if the loop has Python to run while the bytes
 are transmitted, so a loop that runs out of I/O pushes them itself.
@@ -35,9 +36,14 @@ cdef extern from "http_head.h":
         WL_INTERIM_RESPONSE
         WL_FINAL_RESPONSE
         WL_CLOSING_RESPONSE
+        WL_LAST_HEAD
+
+    enum:
+        WL_NO_REQUEST_YET
+        WL_OTHER_PROTOCOL
 
     wl_http_head wl_http_head_of(const char* data, size_t size)
-    long long wl_request_bytes_to_come(long long before, const char* data, size_t size)
+    long long wl_request_bytes_to_come(long long before, const char* data, long long size)
 
 
 cdef enum:
@@ -90,7 +96,9 @@ cdef class Cork:
             return
         self.others_at_last_message = self.others_at_this_message
         self.others_at_this_message = self.writes_by_others()
-        if head == WL_REQUEST:
+        if head == WL_LAST_HEAD or self.request_bytes_to_come == WL_OTHER_PROTOCOL:
+            self.exchange, self.request_bytes_to_come = PEER_MAY_SEND, WL_OTHER_PROTOCOL
+        elif head == WL_REQUEST:
             self.has_requested = True
             self.exchange = PEER_IS_WAITING if self.was_answered else PEER_MAY_SEND
         elif head == WL_INTERIM_RESPONSE:
@@ -108,7 +116,7 @@ cdef class Cork:
         self.request_bytes_to_come = wl_request_bytes_to_come(before, text, size)
 
     cdef void note_handshake(self) noexcept:
-        self.is_encrypted = True
+        self.is_encrypted, self.request_bytes_to_come = True, WL_NO_REQUEST_YET
         self.exchange, self.was_answered, self.has_requested = PEER_MAY_SEND, False, False
 
     cdef int flag(self, int fd, Py_ssize_t size) except -1:
@@ -163,7 +171,7 @@ cdef Cork cork_for(CurrentThread runtime, const Address* local, const Address* p
     if not is_enabled or runtime.timers.clock.is_virtual:  # That clock would outrun the flusher.
         return None
     cdef Cork cork = Cork.__new__(Cork)
-    cork.runtime = <void*>runtime
+    cork.runtime, cork.request_bytes_to_come = <void*>runtime, WL_NO_REQUEST_YET
     if type(runtime.idle_work) is not PushCorked:
         runtime.idle_work = PushCorked()
     cork.others_at_this_message = cork.writes_by_others()

@@ -9,9 +9,10 @@
 typedef enum {
     WL_NO_HEAD,
     WL_REQUEST,
-    WL_INTERIM_RESPONSE, /* 1xx: the peer may go on to send a body, or another protocol. */
+    WL_INTERIM_RESPONSE, /* 1xx: the peer may go on to send a body. */
     WL_FINAL_RESPONSE,
     WL_CLOSING_RESPONSE, /* A final one, after which the connection closes. */
+    WL_LAST_HEAD,        /* CONNECT or 101: another protocol follows. */
 } wl_http_head;
 
 enum { WL_LONGEST_HEAD = 8192 }; /* No more than this is searched, however large the write. */
@@ -37,33 +38,64 @@ static inline bool wl_is_request_line(const char *line, const char *end) {
     return line_end && line_end - target > 10 && !memcmp(line_end - 9, " HTTP/1.", 8);
 }
 
-#define WL_UNTIL_NEXT_REQUEST INT64_MAX
+/* In place of a count of the request's bytes that are still to come. */
+enum {
+    WL_NO_REQUEST_YET = -1,
+    WL_NOT_UNDERSTOOD = -2, /* For good, since nothing shows where the next request begins. */
+    WL_OTHER_PROTOCOL = -3, /* For good too, and in both directions. */
+};
 
-/* How many bytes of the peer's request are still to come after `data`, if `before` were before it.
- * Chunks are not followed, nor a head that is split between reads. */
-static inline int64_t wl_request_bytes_to_come(int64_t before, const char *data, size_t size) {
-    const char *line = data, *end = data + (size < WL_LONGEST_HEAD ? size : WL_LONGEST_HEAD);
-    if (!wl_is_request_line(data, end)) return before > (int64_t)size ? before - (int64_t)size : 0;
-    int64_t length = 0;
-    while ((line = memchr(line, '\n', end - line)) && ++line < end) {
-        if (*line == '\r') {
-            int64_t received = data + size - (line + 2);
-            return length > received ? length - received : 0;
-        }
-        if (wl_begins_with(line, end, "transfer-encoding:")) break;
-        if (!wl_begins_with(line, end, "content-length:")) continue;
-        for (const char *at = line; at < end && *at != '\r' && length < INT64_MAX / 100; at++)
-            if (*at >= '0' && *at <= '9') length = 10 * length + (*at - '0');
+/* The number that a header's value is, or WL_NOT_UNDERSTOOD. `end` is at the line's CR. */
+static inline int64_t wl_header_number(const char *at, const char *end) {
+    int64_t number = 0;
+    while (*at == ' ') at++;
+    if (at == end || end - at > 15) return WL_NOT_UNDERSTOOD;
+    for (; at < end; at++) {
+        if (*at < '0' || *at > '9') return WL_NOT_UNDERSTOOD;
+        number = 10 * number + (*at - '0');
     }
-    return WL_UNTIL_NEXT_REQUEST;
+    return number;
+}
+
+/* The size of the request that begins here, with its body. Chunks are not understood, nor a head
+ * that is split between reads. */
+static inline int64_t wl_request_size(const char *data, size_t size) {
+    const char *end = data + (size < WL_LONGEST_HEAD ? size : WL_LONGEST_HEAD), *newline;
+    if (!wl_is_request_line(data, end)) return WL_NOT_UNDERSTOOD;
+    if (!memcmp(data, "CONNECT ", 8)) return WL_OTHER_PROTOCOL;
+    int64_t body = 0;
+    for (const char *line = data; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
+        if (newline[-1] != '\r' || wl_begins_with(line, end, "transfer-encoding")) break;
+        if (newline == line + 1) return newline + 1 - data + body;
+        if (!wl_begins_with(line, end, "content-length:")) continue;
+        if (body) break;
+        body = wl_header_number(line + strlen("content-length:"), newline - 1);
+        if (body == WL_NOT_UNDERSTOOD) break;
+    }
+    return WL_NOT_UNDERSTOOD;
+}
+
+/* How many bytes of a request are still to come after `data`, if `to_come` were before it. */
+static inline int64_t wl_request_bytes_to_come(int64_t to_come, const char *data, int64_t size) {
+    if (to_come < WL_NO_REQUEST_YET || !size) return to_come;
+    int64_t next = to_come == WL_NO_REQUEST_YET ? 0 : to_come;
+    while (next < size) {
+        int64_t request = wl_request_size(data + next, size - next);
+        if (request < 0) return request;
+        next += request;
+    }
+    return next - size;
 }
 
 static inline wl_http_head wl_http_head_of(const char *data, size_t size) {
     const char *end = data + (size < WL_LONGEST_HEAD ? size : WL_LONGEST_HEAD);
     if (size < sizeof "HTTP/1.1 200" - 1) return WL_NO_HEAD;
-    if (memcmp(data, "HTTP/1.", 7)) return wl_is_request_line(data, end) ? WL_REQUEST : WL_NO_HEAD;
+    if (memcmp(data, "HTTP/1.", 7)) {
+        if (!wl_is_request_line(data, end)) return WL_NO_HEAD;
+        return memcmp(data, "CONNECT ", 8) ? WL_REQUEST : WL_LAST_HEAD;
+    }
     if (data[8] != ' ' || data[9] < '1' || data[9] > '5') return WL_NO_HEAD;
-    if (data[9] == '1') return WL_INTERIM_RESPONSE;
+    if (data[9] == '1') return memcmp(data + 9, "101", 3) ? WL_INTERIM_RESPONSE : WL_LAST_HEAD;
     bool closes = data[7] == '0' || wl_has_connection_close(data, end);
     return closes ? WL_CLOSING_RESPONSE : WL_FINAL_RESPONSE;
 }

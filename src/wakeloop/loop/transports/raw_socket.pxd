@@ -27,12 +27,28 @@ cdef extern from "raw_socket.h":
     Py_ssize_t send_to "wl_send_to" (int fd, const char* data, size_t size, const Address* to)
 
 
+cdef extern from "Python.h":
+    """
+    #define wl_audit_send_to(sock, address) PySys_Audit("socket.sendto", "OO", sock, address)
+    """
+    int audit_send_to "wl_audit_send_to" (object sock, object address)
+
+
+@cython.final
+cdef class PeerNames:
+    cdef int family
+    cdef Address last_sender
+    cdef object last_name
+
+    cdef object name_of(self, const Address* sender)
+    cdef bint parse(self, object name, Address* address) except -1
+
+
 cpdef bint is_plain(object sock) except -1
 cpdef bint is_plain_internet(object sock) except -1
 cdef int descriptor_of_plain(object sock) except? -1
 cdef object blank_socket()
 cdef object closed_socket(tuple kind)
-cpdef object os_error(int code)
 cdef char* read_buffer() except NULL
 
 

@@ -10,16 +10,15 @@ from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE
 from libc.stdlib cimport free, malloc
 
-from wakeloop.ffi.capi cimport take_error
 from wakeloop.ffi.socket_calls cimport (
     LARGEST_READ,
     LARGEST_SEND,
     MOST_PIECES,
     Piece,
+    error_for,
     piece_at,
     send,
     send_together,
-    set_os_error,
     would_block,
 )
 
@@ -87,10 +86,8 @@ def needs_no_lookup(sock, address):
     return is_plain_internet(sock) and address_from_python(address, family_of(sock), &parsed)
 
 
-cpdef object os_error(int code):
-    """What the socket module would raise for this code, which on Windows is Winsock's."""
-    set_os_error(code)
-    return take_error()
+def os_error(int code):
+    return error_for(code)
 
 
 # Receiving.
@@ -112,6 +109,30 @@ cdef char* read_buffer() except NULL:
             free(buffer)
             raise MemoryError
     return <char*>buffer
+
+
+@cython.final
+cdef class PeerNames:
+    """Converts one socket's addresses. Datagrams tend to come in runs, so it keeps the last."""
+
+    def __cinit__(self, sock):
+        self.family = family_of(sock)
+
+    cdef object name_of(self, const Address* sender):
+        with cython.critical_section(self):
+            if same_address(sender, &self.last_sender):
+                return self.last_name
+        name = address_to_python(sender)
+        with cython.critical_section(self):
+            self.last_sender, self.last_name = sender[0], name
+        return name
+
+    cdef bint parse(self, name, Address* address) except -1:
+        with cython.critical_section(self):
+            if name is self.last_name and name is not None:  # A reply.
+                address[0] = self.last_sender
+                return True
+        return address_from_python(name, self.family, address)
 
 
 # Sending. A piece is a `bytes`, or a contiguous `memoryview` that only we hold. The functions

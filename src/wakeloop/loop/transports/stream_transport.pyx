@@ -161,9 +161,12 @@ cdef class StreamTransport(Connection):
         cdef Py_ssize_t count = self.read_socket(self.descriptor(), space, size)
         if count <= 0:
             return self.read_nothing(count, read_error(count))
-        data = PyBytes_FromStringAndSize(space, count)
-        if count == LARGEST_READ:
-            prepare_heap_for_bulk()
+        try:
+            data = PyBytes_FromStringAndSize(space, count)
+            if count == LARGEST_READ:
+                prepare_heap_for_bulk()
+        except MemoryError as error:  # The bytes have left the socket, so no later read may follow.
+            return self.fail(error, "Fatal read error on socket transport")
         protocol = self.protocol
         cdef PyObject* answer = try_method_with(protocol, "data_received", data)
         if not answer:
