@@ -8,39 +8,32 @@ import asyncio
 import contextlib
 import signal
 import ssl
-from typing import Any
 
 import wakeloop as wl
-from wakeloop.net import Stream, TcpListener, TcpStream
+from wakeloop.net import Stream, TcpListener
 
 LONGEST_LINE = 4096
 BACKLOG = 1024  # How many lines a client may fall behind.
 
 
 class Room:
-    def __init__(self, tls: ssl.SSLContext | None, patience: float) -> None:
-        self.tls, self.patience = tls, patience
+    def __init__(self, patience: float) -> None:
+        self.patience = patience
         self.lines = wl.broadcast[bytes](BACKLOG)
 
-    async def admit(self, listener: TcpListener, clients: wl.TaskGroup) -> None:
-        while True:
-            try:
-                stream, address = await listener.accept()
-            except OSError as error:  # Out of descriptors. The connection stays queued.
-                print("cannot accept:", error, flush=True)
-                await wl.sleep(1)
-            else:
-                clients.spawn(self.serve(stream, address))
-
-    async def serve(self, stream: TcpStream, address: Any) -> None:
-        """One client's trouble must not end the others, so it is caught here."""
+    async def admit(self, client: Stream) -> None:
+        name, inbox = client.peer_address[1], self.lines.subscribe()
+        await client.write_all(b"welcome\n")
         try:
-            with await stream.start_tls(self.tls) if self.tls else stream as client:
-                inbox = self.lines.subscribe()
-                await client.write_all(b"welcome\n")
-                await wl.select(self.listen(client, address[1]), self.speak(client, inbox))
-        except (OSError, asyncio.LimitOverrunError, wl.Lagged) as error:
-            print(f"dropped {address[1]}: {type(error).__name__}", flush=True)
+            await wl.select(self.listen(client, name), self.speak(client, inbox))
+        except (TimeoutError, asyncio.LimitOverrunError, wl.Lagged) as error:
+            print(f"dropped {name}: {type(error).__name__}", flush=True)
+            client.close()  # With no wait for a client that is not reading.
+
+    async def close_at(self, stop: wl.Receiver[signal.Signals]) -> None:
+        await stop.recv()
+        self.lines.send(b"goodbye\n")
+        self.lines.close()
 
     async def listen(self, client: Stream, name: int) -> None:
         with contextlib.suppress(asyncio.IncompleteReadError, wl.ChannelClosed):
@@ -60,19 +53,12 @@ async def main(options: argparse.Namespace) -> None:
     if options.certificate:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(options.certificate)
-    room, stop = Room(tls, options.patience), wl.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task.
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
-    with contextlib.suppress(TimeoutError):
-        async with wl.timeout(None) as deadline, wl.TaskGroup() as clients:
-            with await TcpListener.bind(options.host, options.port) as listener:
-                print("listening on", listener.local_address[1], flush=True)
-                await wl.select(stop.wait(), room.admit(listener, clients))
-            room.lines.send(b"goodbye\n")
-            room.lines.close()
-            deadline.reschedule(wl.now() + options.patience)
+    room = Room(options.patience)
+    async with wl.signals(signal.SIGTERM, signal.SIGINT) as stop:
+        with await TcpListener.bind(options.host, options.port) as listener:
+            print("listening on", listener.local_address[1], flush=True)
+            server = wl.net.serve(listener, room.admit, tls=tls, grace=options.patience)
+            await wl.select(room.close_at(stop), server)
     print("stopped")
 
 

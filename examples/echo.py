@@ -5,15 +5,8 @@ from wakeloop.net import TcpListener, TcpStream
 
 
 async def echo(stream: TcpStream) -> None:
-    with stream:
-        while data := await stream.read(65536):
-            await stream.write_all(data)
-
-
-async def serve(listener: TcpListener) -> None:
-    while True:
-        stream, _ = await listener.accept()
-        wl.spawn(echo(stream))
+    while data := await stream.read(65536):
+        await stream.write_all(data)
 
 
 async def ask(port: int, message: bytes) -> bytes:
@@ -24,7 +17,7 @@ async def ask(port: int, message: bytes) -> bytes:
 
 async def main() -> None:
     with await TcpListener.bind("127.0.0.1", 0) as listener:
-        server = wl.spawn(serve(listener))
+        server = wl.spawn(wl.net.serve(listener, echo))
         port = listener.local_address[1]
         clients = [wl.spawn(ask(port, b"hello from client %d" % n)) for n in range(3)]
         for client in clients:

@@ -5,7 +5,6 @@ Replies go through `write_buffered`, so those to a batch of commands leave in on
 
 import argparse
 import asyncio
-import contextlib
 import signal
 from collections.abc import Callable
 
@@ -101,31 +100,12 @@ class Server:
         except (ValueError, asyncio.LimitOverrunError) as fault:
             await stream.write_buffered(error(f"protocol error: {fault}"))
 
-    async def serve(self, stream: Stream) -> None:
-        with contextlib.suppress(OSError):  # One client's trouble must not end the others.
-            async with stream:  # Leaving flushes the last replies.
-                await self.converse(stream)
-
-    async def admit(self, listener: TcpListener) -> None:
-        async with wl.TaskGroup() as clients:
-            while True:
-                try:
-                    stream, _ = await listener.accept()
-                except OSError as fault:  # Out of descriptors. The connection stays queued.
-                    print("cannot accept:", fault, flush=True)
-                    await wl.sleep(1)
-                else:
-                    clients.spawn(self.serve(stream))
-
 
 async def main(host: str, port: int) -> None:
-    stop = wl.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        with contextlib.suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task.
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    with await TcpListener.bind(host, port) as listener:
-        print("listening on", listener.local_address[1], flush=True)
-        await wl.select(stop.wait(), Server().admit(listener))
+    async with wl.signals(signal.SIGTERM, signal.SIGINT) as stop:
+        with await TcpListener.bind(host, port) as listener:
+            print("listening on", listener.local_address[1], flush=True)
+            await wl.select(stop.recv(), wl.net.serve(listener, Server().converse))
 
 
 if __name__ == "__main__":

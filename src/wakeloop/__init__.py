@@ -4,7 +4,7 @@ import asyncio
 import importlib
 from typing import TYPE_CHECKING
 
-from wakeloop import net, trace
+from wakeloop import net
 from wakeloop.attach import doorbell
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
@@ -16,33 +16,12 @@ from wakeloop.core.waker import AtomicWaker, Context, Waker
 from wakeloop.executor import Executor, run
 from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
 from wakeloop.loop.task import Task
-from wakeloop.native import get_include
 from wakeloop.observe.dump import dump
 from wakeloop.observe.metrics import Metrics, metrics
 from wakeloop.observe.stall import Stall
 from wakeloop.observe.stalls import on_hang, on_stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
-from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast
-from wakeloop.sync.channel import (
-    ChannelClosed,
-    ChannelEmpty,
-    ChannelFull,
-    Receiver,
-    Sender,
-    channel,
-)
-from wakeloop.sync.locks import Event, Lock, Semaphore
-from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
-from wakeloop.sync.watch import WatchReceiver, watch
-from wakeloop.tasks.blocking import spawn_blocking
-from wakeloop.tasks.interval import interval
-from wakeloop.tasks.join import join
-from wakeloop.tasks.select import select, timeout
 from wakeloop.tasks.spawn import current_task, spawn, spawn_local
-from wakeloop.tasks.task_group import TaskGroup
-from wakeloop.tasks.timeout import TimeoutScope
-from wakeloop.tasks.uncancellable import uncancellable
-from wakeloop.tasks.unordered import Unordered
 
 __all__ = [
     "PENDING",
@@ -97,7 +76,9 @@ __all__ = [
     "poll_fn",
     "ready",
     "run",
+    "run_process",
     "select",
+    "signals",
     "sleep",
     "sleep_until",
     "spawn",
@@ -116,17 +97,68 @@ doorbell.listen()
 # Again with each loop, since a server may reset the signals of a worker that it has forked.
 new_loop_hooks.append(doorbell.listen)
 
+# The names that a plain asyncio program does not need, by module. Each is loaded at its first use.
+_LAZY_NAMES = {
+    "loop.policy": "EventLoopPolicy install",
+    "native": "get_include",
+    "service.processes": "run_process",
+    "service.signals": "signals",
+    "sync.broadcast": "BroadcastReceiver Lagged broadcast",
+    "sync.channel": "ChannelClosed ChannelEmpty ChannelFull Receiver Sender channel",
+    "sync.locks": "Event Lock Semaphore",
+    "sync.oneshot": "OneshotReceiver OneshotSender oneshot",
+    "sync.watch": "WatchReceiver watch",
+    "tasks.blocking": "spawn_blocking",
+    "tasks.interval": "interval",
+    "tasks.join": "join",
+    "tasks.select": "select timeout",
+    "tasks.task_group": "TaskGroup",
+    "tasks.timeout": "TimeoutScope",
+    "tasks.uncancellable": "uncancellable",
+    "tasks.unordered": "Unordered",
+}
+
 if TYPE_CHECKING:
+    from wakeloop import trace
     from wakeloop.loop.policy import EventLoopPolicy as EventLoopPolicy
     from wakeloop.loop.policy import install
+    from wakeloop.native import get_include
+    from wakeloop.service.processes import run_process
+    from wakeloop.service.signals import signals
+    from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast
+    from wakeloop.sync.channel import (
+        ChannelClosed,
+        ChannelEmpty,
+        ChannelFull,
+        Receiver,
+        Sender,
+        channel,
+    )
+    from wakeloop.sync.locks import Event, Lock, Semaphore
+    from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
+    from wakeloop.sync.watch import WatchReceiver, watch
+    from wakeloop.tasks.blocking import spawn_blocking
+    from wakeloop.tasks.interval import interval
+    from wakeloop.tasks.join import join
+    from wakeloop.tasks.select import select, timeout
+    from wakeloop.tasks.task_group import TaskGroup
+    from wakeloop.tasks.timeout import TimeoutScope
+    from wakeloop.tasks.uncancellable import uncancellable
+    from wakeloop.tasks.unordered import Unordered
 
     __version__: str
 else:
 
     def __getattr__(name):
-        # These are slow to import, and most programs never ask for them.
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("wakeloop")
-        if name in ("EventLoopPolicy", "install"):
-            return getattr(importlib.import_module("wakeloop.loop.policy"), name)
+        if name in ("native", "trace"):
+            return importlib.import_module(f"wakeloop.{name}")
+        for module, names in _LAZY_NAMES.items():
+            if name in names.split():
+                value = getattr(importlib.import_module(f"wakeloop.{module}"), name)
+                return globals().setdefault(name, value)
         raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -43,6 +43,22 @@ class SignalLoop(asyncio.SelectorEventLoop):
         signal.siginterrupt(sig, False)
         self._direct_signals_here()
 
+    def _catch(self, number: int, callback: Callable[[], None]) -> Callable[[], object]:
+        """As `add_signal_handler`. Returns a function that restores what the signal did before."""
+        handler, handle = signal.getsignal(number), self._signal_handlers.get(number)
+        self.add_signal_handler(number, callback)
+
+        def restore() -> None:
+            if handle is not None:
+                self._signal_handlers[number] = handle
+                return
+            # `remove_signal_handler` would leave a moment in which the signal ends the process.
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            if self._signal_handlers.pop(number, None) and not self._signal_handlers:
+                signal.set_wakeup_fd(-1)
+
+        return restore
+
     def _direct_signals_here(self) -> None:
         signal.set_wakeup_fd(self._csock.fileno(), warn_on_full_buffer=False)
 

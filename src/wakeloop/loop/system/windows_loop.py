@@ -9,6 +9,7 @@ import contextlib
 import signal
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from wakeloop.loop.private import find, find_class
@@ -97,6 +98,11 @@ class WindowsLoop(asyncio.SelectorEventLoop):
             current = signal.set_wakeup_fd(-1)
             with contextlib.suppress(OSError, ValueError):  # Its socket has closed since.
                 signal.set_wakeup_fd(before if current == ours else current)
+
+    def _catch(self, number: int, callback: Callable[[], None]) -> Callable[[], object]:
+        """As `SignalLoop._catch`, where there is no `add_signal_handler`."""
+        handler = signal.signal(number, lambda *_: self.call_soon_threadsafe(callback))
+        return lambda: signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def close(self) -> None:
         if self._pipe_proactor is not None and not self.is_running():

@@ -1,0 +1,1 @@
+"""What a service needs beside sockets: child processes and signals."""
