@@ -110,3 +110,11 @@ def borrowed(fd):
 def send_behind(fd, data):
     with borrowed(fd) as sock:
         sock.sendall(data)
+
+
+def block_until_input(sock):
+    """On macOS, loopback delivers a moment after the send has returned."""
+    with borrowed(sock.fileno()) as same:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                return same.recv(1, socket.MSG_PEEK)

@@ -3,14 +3,13 @@
 import errno
 import gc
 import random
-import select
 import socket
 
 import pytest
 from certificates import CLIENT, SERVER
 from lacks import needs_fork, needs_memory_limit, needs_resets
 from probes import NOBODY, started
-from sockets import reset, tcp_pair
+from sockets import block_until_input, reset, tcp_pair
 from streams import LARGE, connected, read_to_end
 from support import run_script, settle
 
@@ -45,7 +44,7 @@ def test_a_close_delivers_the_reply_though_input_is_unread(run, layers, keeps_se
         client, server = await slow_pair(layers)
         with client:
             await client.write_all(b"the start of an upload")
-            select.select([server], [], [], 30)
+            block_until_input(server)
             await server.write_all(REPLY)
             server.close()
             assert server.fileno() == -1
@@ -74,7 +73,7 @@ def test_closing_a_stream_that_never_wrote_leaves_the_input_to_another_holder():
     near, far = socket.socketpair()
     with far, near.dup() as other:
         far.sendall(b"for the other")
-        select.select([other], [], [], 30)
+        block_until_input(other)
         UnixStream(near).close()
         assert other.recv(99) == b"for the other"
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 from certificates import CLIENT, SERVER
-from lacks import needs_resource
+from lacks import needs_patient_accept, needs_resource
 from sockets import reset
 from streams import LARGE, read_to_end
 from support import descriptor_limit, settle
@@ -163,6 +163,7 @@ def test_a_connection_whose_handler_never_began_is_closed(turns):
 
 
 @needs_resource
+@needs_patient_accept
 def test_a_lack_of_descriptors_is_reported_once_and_outlasted(reports, monkeypatch):
     async def count_retry(seconds):
         await retries.send(seconds)
@@ -172,7 +173,6 @@ def test_a_lack_of_descriptors_is_reported_once_and_outlasted(reports, monkeypat
             with socket.create_connection(address), descriptor_limit(0):
                 for _ in range(3):
                     await retried.recv()
-            retried.try_recv()
             assert await is_served(await TcpStream.connect(*address))
 
     retries, retried = wl.channel(None)

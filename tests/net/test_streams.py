@@ -11,7 +11,7 @@ import threading
 
 import pytest
 from lacks import needs_resets
-from sockets import reset
+from sockets import block_until_input, reset
 from support import settle
 
 import wakeloop as wl
@@ -36,7 +36,7 @@ def pair(request):
 async def deliver(data, source, target):
     """Send it, and return once it has arrived, before the reactor has had a turn."""
     await source.write_all(data)
-    assert select.select([target], [], [], 30)[0]
+    assert block_until_input(target)
 
 
 def test_bytes_go_both_ways_at_once(pair):

@@ -173,15 +173,16 @@ async def test_an_ended_connection_shows_its_socket_without_opening_one(our_loop
 
 @needs_resource
 async def test_running_out_of_descriptors_is_reported_and_then_overcome(loop, monkeypatch):
+    def hang_up(_, writer):
+        writer.close()
+
     monkeypatch.setattr(asyncio.constants, "ACCEPT_RETRY_DELAY", 0.01)
-    protocol, reports = Recorder(), asyncio.Queue()
+    reports = asyncio.Queue()
     loop.set_exception_handler(lambda _, details: reports.put_nowait(details))
-    async with await loop.create_server(lambda: protocol, HOST, 0, backlog=1) as server:
+    async with await asyncio.start_server(hang_up, HOST, 0, backlog=1) as server:
         with client_of(server), descriptor_limit(0):
             report = await reports.get()
-        if sys.platform == "darwin":  # It has dropped the first client.
-            client_of(server).close()
-        await protocol.lost
+        assert await read_to_end(client_of(server)) == b""  # macOS has dropped the first client.
         await asyncio.sleep(0.02)  # Let any second retry happen while the socket is open.
     assert report["exception"].errno == errno.EMFILE
 

@@ -3,7 +3,6 @@
 import _winapi
 import contextlib
 import ctypes
-import os
 import signal
 import subprocess
 import sys
@@ -42,8 +41,8 @@ class ProcessGroup:
             self.job, self.close = HANDLE(job), handles.pop_all().close
 
     def terminate(self) -> None:
-        with contextlib.suppress(OSError):  # There is no console, so only a kill will do.
-            os.kill(self.leader, signal.CTRL_BREAK_EVENT)
+        """With no console this fails, and only the kill ends the group."""
+        kernel32.GenerateConsoleCtrlEvent(int(signal.CTRL_BREAK_EVENT), self.leader)
 
     def kill(self) -> None:
         kernel32.TerminateJobObject(self.job, 1)
