@@ -10,18 +10,19 @@ from support import pass_turns
 import wakeloop as wl
 
 
-def handlers():
+async def handlers():
+    await wl.spawn_local(wl.ready(None))  # A worker can start before the run has set its own.
     return signal.getsignal(SIGINT), signal.getsignal(SIGTERM)
 
 
 def test_signals_from_any_thread_are_received_and_the_handlers_come_back(run):
     async def main():
-        before = handlers()
+        before = await handlers()
         async with wl.signals(SIGINT, int(SIGTERM), SIGINT) as received:
             for number in SIGINT, SIGTERM, SIGINT:
                 wl.spawn_blocking(signal.raise_signal, number)
                 assert await received.recv() is number
-        assert handlers() == before
+        assert await handlers() == before
         assert [number async for number in received] == []
 
     run(main())
@@ -30,7 +31,7 @@ def test_signals_from_any_thread_are_received_and_the_handlers_come_back(run):
 
 def test_blocks_that_overlap_each_get_the_signal_and_may_end_in_any_order(run):
     async def main():
-        before, first, second = handlers(), wl.signals(SIGTERM), wl.signals(SIGTERM)
+        before, first, second = await handlers(), wl.signals(SIGTERM), wl.signals(SIGTERM)
         one, other = await first.__aenter__(), await second.__aenter__()
         signal.raise_signal(SIGTERM)
         assert await wl.join(one.recv(), other.recv()) == (SIGTERM, SIGTERM)
@@ -38,7 +39,7 @@ def test_blocks_that_overlap_each_get_the_signal_and_may_end_in_any_order(run):
         signal.raise_signal(SIGTERM)
         assert await other.recv() is SIGTERM
         await second.__aexit__(None, None, None)
-        assert handlers() == before
+        assert await handlers() == before
 
     run(main())
 
@@ -65,10 +66,10 @@ def test_a_task_that_is_cancelled_at_any_moment_restores_the_handlers(run, turns
             await received.recv()
 
     async def main():
-        before, task = handlers(), wl.spawn(listen())
+        before, task = await handlers(), wl.spawn(listen())
         await pass_turns(turns)
         await cancel_and_wait(task)
-        assert handlers() == before
+        assert await handlers() == before
 
     run(main())
 
@@ -87,10 +88,10 @@ def test_what_is_no_signal_is_refused(numbers):
 @needs_signals
 def test_a_signal_that_cannot_be_caught_leaves_the_others_as_they_were(run):
     async def main():
-        before = handlers()
+        before = await handlers()
         with pytest.raises(RuntimeError, match="cannot be caught"):
             await enter(SIGINT, signal.SIGKILL, SIGTERM)
-        assert handlers() == before
+        assert await handlers() == before
 
     run(main())
 

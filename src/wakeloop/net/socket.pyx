@@ -20,6 +20,7 @@ from wakeloop.loop.transports.raw_socket cimport (
     PeerNames,
     audit_send_to,
     find_peer_address,
+    is_plain_internet,
     read_buffer,
     receive_from,
     send_to,
@@ -29,12 +30,15 @@ from wakeloop.runtime.ready_queue cimport task_vtable
 from wakeloop.runtime.runtime cimport current_runtime, require_runtime
 
 import errno
+from operator import methodcaller
 
 from wakeloop.net.read_checks import check_size
 
 cdef enum:
     ATTEMPTS_IN_A_POLL = 2
     LARGEST_DATAGRAM = 65535
+
+cdef object call_recvfrom = methodcaller("recvfrom", LARGEST_DATAGRAM)
 
 
 cdef class Socket:
@@ -275,11 +279,11 @@ cdef class Receive(Call):
 cdef class DatagramSocket(Socket):
     """The methods of `UdpSocket` that are called for each datagram."""
 
-    cdef PeerNames peers
+    cdef PeerNames peers  # None for a subclass of `socket.socket`, or another family.
 
     def __init__(self, sock):
         Socket.__init__(self, sock)
-        self.peers = PeerNames(sock)
+        self.peers = PeerNames(sock) if is_plain_internet(sock) else None
 
     def send(self, data):
         """A future that sends one datagram to the connected peer, and gives its size."""
@@ -345,28 +349,34 @@ cdef class ReceiveDatagram(Receive):
 
     cdef object take_new(self):
         cdef Address peer
+        while True:
+            try:
+                return Call.attempt(self) if self.peers is None else self.receive()
+            except OSError as error:
+                # Windows reports here that some earlier datagram found nobody, or expired. That
+                # must not end a server, which has other peers.
+                find_peer_address(self.socket.fd, &peer)
+                if peer.size or error.errno not in (errno.ECONNRESET, errno.ENETRESET):
+                    raise
+
+    cdef object receive(self):
+        cdef Address sender
         cdef char* space = read_buffer()
-        cdef Py_ssize_t count
         if self.may_wait and self.socket.looks_empty():
             return RawPending
-        while (count := receive_from(self.socket.fd, space, LARGEST_DATAGRAM, &peer)) < 0:
-            if would_block():
-                self.socket.note_read(True)
-                return RawPending
-            error = last_os_error()
-            # Windows reports here that some earlier datagram found nobody, or expired. That must
-            # not end a server, which has other peers.
-            find_peer_address(self.socket.fd, &peer)
-            if peer.size or error.errno not in (errno.ECONNRESET, errno.ENETRESET):
-                raise error
-        self.socket.note_read(False)
-        return PyBytes_FromStringAndSize(space, count), self.peers.name_of(&peer)
+        cdef Py_ssize_t count = receive_from(self.socket.fd, space, LARGEST_DATAGRAM, &sender)
+        if count < 0 and not would_block():
+            raise last_os_error()
+        self.socket.note_read(count < 0)
+        if count < 0:
+            return RawPending
+        return PyBytes_FromStringAndSize(space, count), self.peers.name_of(&sender)
 
 
 cdef ReceiveDatagram start_receive(DatagramSocket socket, str name, size, bint gives_sender):
     cdef Py_ssize_t most = LARGEST_DATAGRAM if size is None else check_size(size)
     cdef ReceiveDatagram receive = ReceiveDatagram.__new__(
-        ReceiveDatagram, socket, READ, name, None
+        ReceiveDatagram, socket, READ, name, call_recvfrom
     )
     receive.peers, receive.size, receive.gives_sender = socket.peers, most, gives_sender
     return receive

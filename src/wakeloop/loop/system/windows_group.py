@@ -4,18 +4,22 @@ import _winapi
 import contextlib
 import ctypes
 import signal
+import struct
 import subprocess
 import sys
-from ctypes.wintypes import DWORD, HANDLE
 from typing import Any
+
+from wakeloop.system.windows_stopwatch import (
+    CREATE_SUSPENDED,
+    JOB_ACCOUNTING,
+    ask_job,
+    checked,
+    kernel,
+)
 
 assert sys.platform == "win32"
 
-kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
-kernel32.CreateJobObjectW.restype = HANDLE
-CREATE_SUSPENDED = 0x4
-BASIC_ACCOUNTING = 1  # The class of JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, which is 12 DWORDs.
-ACTIVE_PROCESSES = 10  # The index among those.
+ACTIVE_PROCESSES = struct.Struct("40xI4x")  # In what JOB_ACCOUNTING names.
 
 
 class ProcessGroup:
@@ -30,25 +34,19 @@ class ProcessGroup:
         with contextlib.ExitStack() as handles:
             process = _winapi.OpenProcess(_winapi.PROCESS_ALL_ACCESS, False, leader)
             handles.callback(_winapi.CloseHandle, process)
-            if not (job := kernel32.CreateJobObjectW(None, None)):
-                raise ctypes.WinError(ctypes.get_last_error())
-            handles.callback(_winapi.CloseHandle, job)
-            if not kernel32.AssignProcessToJobObject(HANDLE(job), HANDLE(process)):
-                raise ctypes.WinError(ctypes.get_last_error())
+            self.job = checked(kernel.CreateJobObjectW(None, None))
+            handles.callback(_winapi.CloseHandle, self.job)
+            checked(kernel.AssignProcessToJobObject(self.job, process))
             # `Popen` has closed the handle of the child's thread, which ResumeThread would need.
-            if status := ctypes.WinDLL("ntdll").NtResumeProcess(HANDLE(process)):
-                raise OSError(f"cannot resume process {leader}: status {status & 0xFFFFFFFF:#x}")
-            self.job, self.close = HANDLE(job), handles.pop_all().close
+            checked(ctypes.WinDLL("ntdll").NtResumeProcess(process) == 0)
+            self.close = handles.pop_all().close
 
     def terminate(self) -> None:
         """With no console this fails, and only the kill ends the group."""
-        kernel32.GenerateConsoleCtrlEvent(int(signal.CTRL_BREAK_EVENT), self.leader)
+        kernel.GenerateConsoleCtrlEvent(int(signal.CTRL_BREAK_EVENT), self.leader)
 
     def kill(self) -> None:
-        kernel32.TerminateJobObject(self.job, 1)
+        kernel.TerminateJobObject(self.job, 1)
 
     def has_ended(self) -> bool:
-        counts = (DWORD * 12)()
-        size = ctypes.sizeof(counts)
-        kernel32.QueryInformationJobObject(self.job, BASIC_ACCOUNTING, counts, size, None)
-        return not counts[ACTIVE_PROCESSES]
+        return ask_job(self.job, JOB_ACCOUNTING, ACTIVE_PROCESSES) == (0,)
