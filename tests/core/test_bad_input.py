@@ -158,7 +158,7 @@ def test_no_object_made_by_new_alone_can_crash_the_interpreter():
         warnings.simplefilter("ignore")
         sys.unraisablehook = lambda report: None
         for module in pkgutil.walk_packages(wl.__path__, "wakeloop."):
-            if not module.name.endswith(("__main__", "_stopwatch", "windows_group", "windows_loop")):
+            if not any(part in module.name for part in ("__main__", "_stopwatch", ".windows_")):
                 importlib.import_module(module.name)
 
         def native_classes():
