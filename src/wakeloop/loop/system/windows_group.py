@@ -9,13 +9,7 @@ import subprocess
 import sys
 from typing import Any
 
-from wakeloop.system.windows_stopwatch import (
-    CREATE_SUSPENDED,
-    JOB_ACCOUNTING,
-    ask_job,
-    checked,
-    kernel,
-)
+from wakeloop.system import windows_stopwatch as jobs
 
 assert sys.platform == "win32"
 
@@ -26,7 +20,7 @@ class ProcessGroup:
     @staticmethod
     def add_options(options: dict[str, Any]) -> dict[str, Any]:
         """The child is suspended until it is in the job, or what it started first would escape."""
-        flags = subprocess.CREATE_NEW_PROCESS_GROUP | CREATE_SUSPENDED
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | jobs.CREATE_SUSPENDED
         return options | {"creationflags": options.get("creationflags", 0) | flags}
 
     def __init__(self, leader: int) -> None:
@@ -34,19 +28,19 @@ class ProcessGroup:
         with contextlib.ExitStack() as handles:
             process = _winapi.OpenProcess(_winapi.PROCESS_ALL_ACCESS, False, leader)
             handles.callback(_winapi.CloseHandle, process)
-            self.job = checked(kernel.CreateJobObjectW(None, None))
+            self.job = jobs.checked(jobs.kernel.CreateJobObjectW(None, None))
             handles.callback(_winapi.CloseHandle, self.job)
-            checked(kernel.AssignProcessToJobObject(self.job, process))
+            jobs.checked(jobs.kernel.AssignProcessToJobObject(self.job, process))
             # `Popen` has closed the handle of the child's thread, which ResumeThread would need.
-            checked(ctypes.WinDLL("ntdll").NtResumeProcess(process) == 0)
+            jobs.checked(ctypes.WinDLL("ntdll").NtResumeProcess(process) == 0)
             self.close = handles.pop_all().close
 
     def terminate(self) -> None:
         """With no console this fails, and only the kill ends the group."""
-        kernel.GenerateConsoleCtrlEvent(int(signal.CTRL_BREAK_EVENT), self.leader)
+        jobs.kernel.GenerateConsoleCtrlEvent(int(signal.CTRL_BREAK_EVENT), self.leader)
 
     def kill(self) -> None:
-        kernel.TerminateJobObject(self.job, 1)
+        jobs.kernel.TerminateJobObject(self.job, 1)
 
     def has_ended(self) -> bool:
-        return ask_job(self.job, JOB_ACCOUNTING, ACTIVE_PROCESSES) == (0,)
+        return jobs.ask_job(self.job, jobs.JOB_ACCOUNTING, ACTIVE_PROCESSES) == (0,)
