@@ -8,10 +8,10 @@ SOURCE = ROOT / "src" / "wakeloop"
 
 # Each folder's files and folders, from the bottom. A file imports only what comes before it.
 LAYERS = {
-    "": """system ffi core runtime loop sync tasks net native observe executor trace attach __init__
-        otel cli pyinstaller __main__""",
+    "": """system ffi core runtime loop sync tasks net service native observe executor trace attach
+        __init__ otel cli pyinstaller __main__""",
     "system": "forks files sockets processes commands unix_stopwatch windows_stopwatch",
-    "ffi": "capi csrc socket_calls read_buffer frames collector lazy_context recycle",
+    "ffi": "capi csrc socket_calls frames collector lazy_context recycle",
     "core": """errors thread_state poll python_vtable waker await_iterator asyncio_bridge
         awaiter future basics coroutine""",
     "runtime": """meter ready_queue poller timers reactor runtime sleep completion
@@ -19,14 +19,15 @@ LAYERS = {
     "loop": """private handle attributes future task loop_core all_tasks asyncgens
         thread_pool signals system transports lookup child_process threaded_loop event_loop
         policy""",
-    "loop.system": "children windows_loop base_loop",
-    "loop.transports": """raw_socket flusher socket_view write_buffer connection read_transport
-        stream_transport datagram_transport tls start_tls acceptor sockets""",
+    "loop.system": "children windows_group process_group windows_loop base_loop",
+    "loop.transports": """raw_socket flusher socket_view connection stream_transport
+        datagram_transport tls start_tls acceptor sockets""",
     "sync": "wait_queue parking channel oneshot locks broadcast watch",
     "tasks": """spawn children task_group subtask combinator select timeout join unordered
         interval blocking""",
-    "net": """async_fd socket read_checks linger buffer layer stream tls addresses listener tcp unix
-        udp""",
+    "net": """async_fd read_checks socket linger layer stream tls addresses listener tcp unix udp
+        server""",
+    "service": "on_loop processes signals",
     "native": "api",
     "observe": "words probe sampler stall stalls stacks threads connections metrics dump report",
     "executor": "worker_threads shutdown",

@@ -158,7 +158,7 @@ def test_no_object_made_by_new_alone_can_crash_the_interpreter():
         warnings.simplefilter("ignore")
         sys.unraisablehook = lambda report: None
         for module in pkgutil.walk_packages(wl.__path__, "wakeloop."):
-            if not module.name.endswith(("__main__", "_stopwatch", "windows_loop")):
+            if not any(part in module.name for part in ("__main__", "_stopwatch", ".windows_")):
                 importlib.import_module(module.name)
 
         def native_classes():
@@ -301,3 +301,11 @@ def test_a_subprocess_on_a_worker_points_to_spawn_local():
 
     with pytest.raises(RuntimeError, match=r"no running event loop.*spawn_local"):
         wl.run(main(), workers=1)
+
+
+def test_a_blocking_call_that_spawns_is_told_how_to_reach_the_executor():
+    async def main():
+        await wl.spawn_blocking(lambda: wl.spawn(job()))
+
+    with pytest.raises(RuntimeError, match="call_soon_threadsafe"):
+        wl.run(main())

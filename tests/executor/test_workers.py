@@ -400,3 +400,23 @@ def test_random_trees_of_tasks_on_more_workers_than_cores(seed):
 
     on_workers(node(random.Random(seed), 6), workers=8)
     assert len(started) == len(ended) > 500
+
+
+async def wrap_the_error():
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError as error:
+        raise ConnectionError from error
+
+
+async def sleep_in_anyio():
+    await pytest.importorskip("anyio").sleep(1)
+
+
+@pytest.mark.parametrize("work", [lambda: asyncio.Queue().get(), wrap_the_error, sleep_in_anyio])
+def test_asyncio_code_on_a_worker_is_told_of_spawn_local(work):
+    if work is sleep_in_anyio:
+        pytest.importorskip("anyio")
+    with wl.Executor(workers=1) as executor, pytest.raises((RuntimeError, OSError)) as caught:
+        executor.block_on(executor.spawn(wl.join(work())))
+    assert "spawn_local" in f"{caught.value} {caught.value.__cause__}"

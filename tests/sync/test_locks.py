@@ -145,3 +145,32 @@ def test_a_lock_excludes_across_workers_executors_and_loops(run_in_parallel):
 
     run_in_parallel(main())
     assert (total, lock.locked()) == (800, False)
+
+
+@pytest.mark.parametrize("make", [wl.Lock, wl.Semaphore])
+def test_try_acquire_takes_only_a_permit_that_nobody_is_waiting_for(make):
+    lock = make()
+    assert (lock.try_acquire(), lock.try_acquire()) == (True, False)
+    waiter = lock.acquire()
+    assert waiter.poll(NOBODY) is wl.PENDING
+    lock.release()
+    assert not lock.try_acquire()
+    assert waiter.poll(NOBODY) == wl.Ready(True)
+
+
+@pytest.mark.parametrize("base", [wl.Lock, wl.Semaphore])
+def test_async_with_calls_the_methods_of_a_subclass(base, run):
+    class Logged(base):
+        async def acquire(self):
+            calls.append(await super().acquire())
+
+        def release(self):
+            calls.append(super().release())
+
+    async def main():
+        async with Logged():
+            calls.append("inside")
+
+    calls = []
+    run(main())
+    assert calls == [True, "inside", None]

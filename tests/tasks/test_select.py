@@ -1,4 +1,5 @@
 import asyncio
+from collections.abc import Coroutine
 
 import pytest
 from probes import NOBODY, Sleeper, fail, fail_in_cleanup, greedy, start, started
@@ -134,3 +135,31 @@ def test_a_fair_select_starves_nobody_and_is_repeatable():
     first = wl.run(main(), seed=1)
     assert all(first[start::3].count(letter) > 40 for letter in "abc" for start in range(3))
     assert first == wl.run(main(), seed=1) != wl.run(main(), seed=2)
+
+
+def test_a_librarys_wrapper_of_a_coroutine_that_never_starts_is_closed(run):
+    class Request(Coroutine):
+        send = throw = __await__ = None
+
+        def close(self):
+            closed.append(self)
+
+    closed = []
+    assert run(wl.select(wl.ready(1), request := Request())) == (0, 1)
+    assert closed == [request]
+
+
+def test_a_losing_join_that_held_nothing_is_not_reported():
+    loser = wl.join(wl.uncancellable(wl.sleep(1)), wl.join())
+    assert wl.run(wl.select(loser, wl.yield_now()), clock="virtual") == (1, None)
+
+
+def test_a_wide_select_polls_its_woken_children_in_order_and_no_others():
+    gates = [Gate() for _ in range(1000)]
+    race = wl.select(*gates)
+    assert race.poll(NOBODY) is wl.PENDING
+    gates[100].waker.wake()
+    for index in (900, 500):
+        gates[index].open(index)
+    assert race.poll(NOBODY) == wl.Ready((500, 500))
+    assert sum(gate.polls for gate in gates) == 1002

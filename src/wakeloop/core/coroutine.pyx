@@ -77,7 +77,7 @@ cdef class CoroutineFuture(BuiltinFuture):
     cdef object coroutine
     cdef object stopped_at  # An Awaiter, a DoneWaker, an error to throw in, or None.
     cdef bint started
-    cdef bint opens
+    cdef bint closes_value
 
     @property
     def state(self):
@@ -167,9 +167,9 @@ cdef class CoroutineFuture(BuiltinFuture):
         return 0
 
     cdef bint do_put_back(self, value) except -1:
-        if self.opens:
+        if self.closes_value:
             value.close()
-        return self.opens
+        return self.closes_value
 
 
 def into_future(awaitable):
@@ -185,8 +185,8 @@ def into_future(awaitable):
     return future
 
 
-def opening(coroutine):
+def closed_if_put_back(coroutine):
     """As `into_future`, for a coroutine that opens something. Putting that back closes it."""
-    cdef CoroutineFuture future = CoroutineFuture.__new__(CoroutineFuture)
-    future.coroutine, future.opens = as_coroutine(coroutine, "opening"), True
+    cdef CoroutineFuture future = into_future(coroutine)
+    future.closes_value = True
     return future

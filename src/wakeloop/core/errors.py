@@ -3,9 +3,10 @@
 import inspect
 import operator
 import sys
+import threading
 from asyncio import CancelledError as CancelledError
 from asyncio import InvalidStateError as InvalidStateError
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -60,6 +61,11 @@ def needs_the_loop(who: str, future: object) -> RuntimeError:
 
 def no_executor(caller: str, loop: object) -> RuntimeError:
     cause = "none is running on this thread: use it inside wakeloop.run(...)"
+    if threading.current_thread() is not threading.main_thread():
+        cause += (
+            ". To reach one that is running from another thread, as from a spawn_blocking() call, "
+            "use a channel or loop.call_soon_threadsafe()"
+        )
     if loop is not None:
         cause = (
             f"this thread's loop is {type(loop).__module__}.{type(loop).__qualname__}: start "
@@ -74,10 +80,10 @@ def closed_executor(caller: str) -> RuntimeError:
 
 def discard(awaitable: object) -> None:
     """Give up an awaitable that is being refused, so that no "never awaited" warning follows."""
-    if (
-        inspect.iscoroutine(awaitable)
-        and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED
-    ):
+    if inspect.iscoroutine(awaitable):
+        if inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:
+            awaitable.close()
+    elif isinstance(awaitable, Coroutine):  # A library's wrapper of one, as aiohttp's requests are.
         awaitable.close()
     elif excuse := getattr(type(awaitable), "_excuse_from_warning", None):
         excuse(awaitable)

@@ -43,6 +43,7 @@ class Shutdown:
         self.refuses_spawns = self.has_begun = False
         # The tasks that there were as the close began, with each one's `cancelling()`.
         self.at_start: dict[AnyTask, int] = {}
+        self.connections_at_start: set[Any] = set()
         self.cancelled: set[AnyTask] = set()
         self.given_up: set[AnyTask] = set()
 
@@ -62,7 +63,7 @@ class Shutdown:
                 self.workers.closing = True
             self.at_start = {task: task.cancelling() for task in self.tasks()}
             self.loop.call_later(SECONDS_BEFORE_DUMP, print_dump)
-            self.loop._watch_for_latecomers()
+            self.connections_at_start = self.loop._connections()
             self.has_begun = True
         self.end_tasks()
         self.run_step(self.loop.shutdown_asyncgens())
@@ -121,10 +122,18 @@ class Shutdown:
             if self.run_until_done(tasks, SECONDS_BEFORE_SWEEP):
                 return
             self.loop._end_orphans()
+            self.drop_late_clients()
             closers = [task for task in tasks if closes_a_generator(task)]
             self.cancel([task for task in [*closers, *self.at_start] if self.was_missed(task)])
         self.run_until_done([task for task in tasks if not self.may_give_up(task)])
         self.given_up.update(task for task in tasks if not task.done())
+
+    def drop_late_clients(self) -> None:
+        """`asyncio.run` would have closed their servers first. Now `wait_closed` waits for them."""
+        for transport in self.loop._connections() - self.connections_at_start:
+            server = getattr(transport, "_server", None)
+            if server is not None and not server.is_serving():
+                transport.abort()
 
     def cancel(self, tasks: Iterable[AnyTask]) -> None:
         for task in tasks:

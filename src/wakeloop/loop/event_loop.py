@@ -14,11 +14,9 @@ import random
 import signal
 import sys
 import threading
-import weakref
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, Literal, NoReturn
 
-from wakeloop.core.errors import discard
 from wakeloop.loop.asyncgens import start_cleanup
 from wakeloop.loop.child_process import start_child
 from wakeloop.loop.loop_core import every_loop
@@ -63,11 +61,9 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     # While an object's __dict__ is unused, the interpreter finds its methods twice as fast.
     __slots__ = (
         "_job_queues",
-        "_latecomers",
         "_lookup_pool",
         "_pool_lock",
         "_pool_threads",
-        "_servers",
         "_signal_log",
         "_streams",
         "_ticked",
@@ -84,7 +80,6 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
         self._ticking = self._ticked = False
         self._streams, self._unstarted, self._signal_log = {}, {}, SignalLog()
-        self._servers, self._latecomers = weakref.WeakSet(), {}
         self._forget_pools()
         self._timers_are_overridden = any(
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
@@ -136,6 +131,9 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         return self._ticked
 
     def _check_closed(self) -> None:
+        # `asyncio.Runner` runs its loop as it closes. A forked child's refusal would hide its exit.
+        if self._is_inherited and isinstance(request := sys.exception(), SystemExit):
+            raise request
         self._check_usable()
 
     def close(self) -> None:
@@ -147,8 +145,12 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
                 self._close_pools()
                 self._unstarted.clear()
 
-    async def shutdown_asyncgens(self) -> None:
-        """Also end the children that have lost their parent, as a dropped `Unordered`'s have.
+    def shutdown_asyncgens(self) -> Coroutine[Any, Any, None]:
+        self._check_closed()  # Or a refusal to run the coroutine would leave it never awaited.
+        return self._end_generators_and_orphans()
+
+    async def _end_generators_and_orphans(self) -> None:
+        """Orphans are children that have lost their parent, as a dropped `Unordered`'s have.
 
         They are not in `all_tasks()`, so nothing else in `asyncio.Runner` would wait for them.
         """
@@ -176,14 +178,6 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
             self._renew_pools()
         else:
             self._give_up_signals()
-            self.run_until_complete = self._refuse_to_run  # type: ignore[method-assign]
-
-    def _refuse_to_run(self, future: Any) -> Any:
-        """`asyncio.Runner` runs its loop as it closes, and the refusal must not hide an exit."""
-        discard(future)
-        if isinstance(request := sys.exception(), SystemExit):
-            raise request
-        self._check_usable()
 
     _make_subprocess_transport = start_child
 

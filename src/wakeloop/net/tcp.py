@@ -3,9 +3,9 @@
 import contextlib
 import errno
 import socket
-from typing import Self
+from typing import Any, Self
 
-from wakeloop.core.coroutine import opening
+from wakeloop.core.coroutine import closed_if_put_back
 from wakeloop.core.future import Future
 from wakeloop.loop.transports.raw_socket import os_error
 from wakeloop.net.addresses import Address, first_that_works
@@ -17,15 +17,15 @@ from wakeloop.system.sockets import STILL_CONNECTING, allow_quick_restart
 class TcpStream(Stream):
     """A TCP connection, with Nagle's algorithm off. Get one from `connect` or from a listener."""
 
-    def __init__(self, sock: socket.socket) -> None:
-        super().__init__(sock)
+    def __init__(self, sock: socket.socket, peer_address: Any = None) -> None:
+        super().__init__(sock, peer_address)
         with contextlib.suppress(OSError):  # The peer may have reset it already.
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     @classmethod
     def connect(cls, host: str, port: int) -> Future[Self]:
         """Connect to the first address of `host` that accepts. Cancelling closes the socket."""
-        return opening(first_that_works(host, port, socket.SOCK_STREAM, cls._connect))
+        return closed_if_put_back(first_that_works(host, port, socket.SOCK_STREAM, cls._connect))
 
     @classmethod
     async def _connect(cls, sock: socket.socket, address: Address) -> Self:
@@ -41,7 +41,7 @@ class TcpStream(Stream):
             if code not in (0, errno.EISCONN):
                 raise os_error(code)
 
-        stream = cls(sock)
+        stream = cls(sock, address)
         try:
             await stream._when_writable("connect", connect)
         except BaseException:
@@ -65,4 +65,4 @@ class TcpListener(Listener[TcpStream]):
             sock.listen(backlog)
             return cls(sock)
 
-        return opening(first_that_works(host, port, socket.SOCK_STREAM, listen))
+        return closed_if_put_back(first_that_works(host, port, socket.SOCK_STREAM, listen))

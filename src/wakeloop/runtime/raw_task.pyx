@@ -59,6 +59,14 @@ cdef extern from "capi.h":
     PyObject** wl_context_slot(RawTask owner)
 
 
+# How asyncio, anyio, sniffio and aiohttp say that they have found no loop.
+cdef tuple NO_LOOP = (
+    "no running event loop",
+    "no current event loop",
+    "any asynchronous event loop",
+    "unknown async library",
+    "should be used inside a task",
+)
 cdef const wl_waker_vtable* TASK_VTABLE = task_vtable()
 cdef wl_entry_kind TASK = wl_entry_kind(run_entry, wl_cell_discard, True)
 
@@ -350,10 +358,15 @@ cdef int free_arguments(error) except -1:
 
 
 cdef int explain_missing_loop(error) except -1:
-    """asyncio says only that there is no loop, when a library uses it on a worker."""
-    if type(error) is RuntimeError and error.args == ("no running event loop",):
-        hint = "this ran on a worker, so start it with wakeloop.spawn_local() instead"
-        error.args = (f"no running event loop: {hint}",)
+    """A library that needs asyncio fails on a worker, and cannot know the cure. Add that."""
+    for _ in range(10):  # The library may have wrapped asyncio's error in one of its own.
+        message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
+        if type(message) is str and "spawn_local" not in message:
+            if any([words in message for words in NO_LOOP]):
+                hint = "this ran on a worker, so start it with wakeloop.spawn_local() instead"
+                error.args = (f"{message.rstrip('.')}: {hint}", *error.args[1:])
+        if (error := error.__context__) is None:
+            break
     return 0
 
 

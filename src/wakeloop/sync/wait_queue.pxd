@@ -23,10 +23,9 @@ cdef class Ticket:
 cdef class WaitQueue:
     cdef Ticket first
     cdef Ticket last
-    cdef readonly Py_ssize_t free  # Units that anyone may take. Below zero, units that are owed.
+    cdef Py_ssize_t free  # Units that anyone may take. Below zero, units that are owed.
     cdef Py_ssize_t promised
-    cdef Py_ssize_t most
-    cdef readonly bint is_open  # Nobody has to wait.
+    cdef bint is_open  # Nobody has to wait.
 
     cdef bint take(self, Place place) noexcept
     cdef Waker give(self)

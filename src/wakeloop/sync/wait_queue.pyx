@@ -10,7 +10,6 @@ there, since each of those can run any code: methods return the wakers, to be wo
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from wakeloop.core.future cimport MustAwait
 from wakeloop.core.poll cimport RawPending
@@ -31,38 +30,8 @@ cdef class Ticket:
 
 @cython.final
 cdef class WaitQueue:
-    """With the methods that Python sees, it is its own guard, and is what the locks are made of."""
-
-    def __cinit__(self, Py_ssize_t units=0, Py_ssize_t most=PY_SSIZE_T_MAX):
-        self.free, self.most = units, most
-
-    def acquire(self, str name):
-        """A future that takes a unit, or passes because the queue is open. `name` is its repr."""
-        cdef Acquire future = Acquire.__new__(Acquire)
-        future.queue = self
-        future.name = name
-        return future
-
-    def release(self):
-        """Add a unit, unless there are `most` that nobody has taken. Returns whether it did."""
-        with cython.critical_section(self):
-            if self.free >= self.most - self.promised:
-                return False
-            waker = self.give()
-        if waker is not None:
-            wl_waker_wake_by_ref(&waker.raw)
-        return True
-
-    def open(self):
-        """Let through all who wait, and all who come until `shut`."""
-        wakers = []
-        with cython.critical_section(self):
-            self.dismiss_all(wakers)
-        wake_all(wakers)
-
-    def shut(self):
-        with cython.critical_section(self):
-            self.is_open = False
+    def __cinit__(self, Py_ssize_t units=0):
+        self.free = units
 
     cdef bint take(self, Place place) noexcept:
         """Take the unit that was promised to `place`, which may be None, or else a free one."""
@@ -205,28 +174,3 @@ cdef class Queued(MustAwait):
     cdef int do_close(self) except -1:
         place, self.place = self.place, None
         return 0 if place is None else place.leave()
-
-
-@cython.final
-cdef class Acquire(Queued):
-    cdef WaitQueue queue
-    cdef str name
-    cdef bint has_unit
-
-    cdef object do_poll_now(self):
-        cdef WaitQueue queue = self.queue
-        cdef Place place = self.place
-        with cython.critical_section(queue):
-            self.has_unit = not queue.is_open and queue.take(place)
-            if self.has_unit or queue.is_open:
-                return True
-            return True if place is not None and place.ticket.standing == DISMISSED else RawPending
-
-    cdef bint do_put_back(self, value) except -1:
-        return self.has_unit and self.queue.release()
-
-    cdef Place new_place(self):
-        return place_in(self.queue, self.queue)
-
-    def __repr__(self):
-        return f"{self.name}()"

@@ -173,13 +173,16 @@ async def test_an_ended_connection_shows_its_socket_without_opening_one(our_loop
 
 @needs_resource
 async def test_running_out_of_descriptors_is_reported_and_then_overcome(loop, monkeypatch):
+    def hang_up(_, writer):
+        writer.close()
+
     monkeypatch.setattr(asyncio.constants, "ACCEPT_RETRY_DELAY", 0.01)
-    protocol, reports = Recorder(), asyncio.Queue()
+    reports = asyncio.Queue()
     loop.set_exception_handler(lambda _, details: reports.put_nowait(details))
-    async with await loop.create_server(lambda: protocol, HOST, 0, backlog=1) as server:
+    async with await asyncio.start_server(hang_up, HOST, 0, backlog=1) as server:
         with client_of(server), descriptor_limit(0):
             report = await reports.get()
-        await protocol.lost
+        assert await read_to_end(client_of(server)) == b""  # macOS has dropped the first client.
         await asyncio.sleep(0.02)  # Let any second retry happen while the socket is open.
     assert report["exception"].errno == errno.EMFILE
 
@@ -271,7 +274,8 @@ async def serve_in_a_group(server):
 @pytest.mark.parametrize("run", [wl.run, on_a_runner])
 @pytest.mark.parametrize("serve", [asyncio.Server.serve_forever, serve_in_a_group])
 @pytest.mark.parametrize("turns_left", range(4))
-def test_a_client_that_comes_as_a_run_ends_does_not_hold_it_up(run, serve, turns_left):
+def test_a_client_that_comes_as_a_run_ends_does_not_hold_it_up(run, serve, turns_left, monkeypatch):
+    monkeypatch.setattr("wakeloop.executor.shutdown.SECONDS_BEFORE_SWEEP", 0.2)
     clients, gave_up = [], []
 
     def handle(reader, writer):
@@ -295,7 +299,8 @@ def test_a_client_that_comes_as_a_run_ends_does_not_hold_it_up(run, serve, turns
 
 
 @pytest.mark.parametrize("tls", [None, SERVER], ids=["plain", "tls"])
-def test_a_client_accepted_during_a_close_ends_with_its_server(tls):
+def test_a_client_accepted_during_a_close_ends_with_its_server(tls, monkeypatch):
+    monkeypatch.setattr("wakeloop.executor.shutdown.SECONDS_BEFORE_SWEEP", 0.5)
     ends, accepted = [], asyncio.Event()
 
     def make_protocol():

@@ -1,7 +1,6 @@
 """Accepting a server's connections, in the turns in which asyncio would."""
 
 import asyncio
-import errno
 import logging
 import socket
 from asyncio import constants
@@ -14,11 +13,9 @@ from wakeloop.core.poll import Ready
 from wakeloop.loop.private import TransportSocket
 from wakeloop.loop.transports.raw_socket import is_plain_internet
 from wakeloop.loop.transports.stream_transport import StreamTransport, accept_transport
-from wakeloop.system.sockets import concerns_one_connection
+from wakeloop.system.sockets import OUT_OF_RESOURCES, concerns_one_connection
 
 logger = logging.getLogger("asyncio")
-
-OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 
 
 class Acceptor:
@@ -109,7 +106,6 @@ class Acceptor:
             protocol = self.protocol_factory()
             if self.is_serving():
                 transport._start(loop, protocol, self.server)
-                loop._note_client(self.server, transport)
                 loop._unstarted[transport] = self
                 loop.call_soon(loop._unstarted.pop, transport, None)
         except (Exception, asyncio.CancelledError) as error:

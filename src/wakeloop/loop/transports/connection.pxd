@@ -1,6 +1,5 @@
 from wakeloop.loop.transports.flusher cimport Cork
-from wakeloop.loop.transports.raw_socket cimport Address
-from wakeloop.loop.transports.write_buffer cimport WriteBuffer
+from wakeloop.loop.transports.raw_socket cimport Address, WriteBuffer
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.reactor cimport Direction, Registration
 
@@ -15,7 +14,7 @@ cdef class Connection:
     cdef Address local
     cdef Address peer
     cdef object protocol
-    cdef object server
+    cdef readonly object _server
     cdef dict extra  # Made, and filled, as it is asked for.
     cdef WriteBuffer write_buffer  # None while nothing waits to be sent.
     cdef object context  # Where the loop calls the protocol, whoever set that off.
