@@ -417,6 +417,6 @@ async def sleep_in_anyio():
 def test_asyncio_code_on_a_worker_is_told_of_spawn_local(work):
     if work is sleep_in_anyio:
         pytest.importorskip("anyio")
-    with wl.Executor(workers=1) as executor, pytest.raises((RuntimeError, OSError)) as caught:
+    with wl.Executor(workers=1) as executor, pytest.raises(Exception) as caught:
         executor.block_on(executor.spawn(wl.join(work())))
     assert "spawn_local" in f"{caught.value} {caught.value.__cause__}"

@@ -1,15 +1,22 @@
 """Seeded random nests of owners, whose cleanups need locks and tasks, keep the six rules.
 
-A nest is a tree of coroutine functions. Each is ended by a `cancel()` or by a close.
+A nest is a tree of coroutine functions. Each is ended by a `cancel()`, by a close, or by an exit
+that a signal handler raises in whatever Python code is running.
 """
 
 import asyncio
 import contextlib
+import gc
+import itertools
 import random
+import sys
 
 import pytest
 
 import wakeloop as wl
+
+
+FOR_EVER = 1000
 
 
 class Planted(Exception):
@@ -31,9 +38,10 @@ class Nest:
     def plan(self, depth):
         """A coroutine function. Its argument lists the sets of its ancestors' descendants."""
         leaves = [self.nap, self.wait_for_ever, self.fail, self.hold, self.hold_in_a_join]
-        leaves += [self.read_with_a_limit]
+        leaves += [self.read_with_a_limit, self.close_a_catcher, self.stop_a_slow_timeout]
         branches = [self.select, self.nested_select, self.join, self.group, self.unordered]
         branches += [self.timeout, self.scope, self.await_task, self.clean_up, self.go_on]
+        branches += [self.swallow, self.wait_for_a_sibling, self.group_in_a_generator]
         is_leaf = not depth or self.random.random() < 0.1
         step = self.random.choice(leaves if is_leaf else branches)
         children = [] if is_leaf else [self.plan(depth - 1) for _ in range(3)]
@@ -132,6 +140,78 @@ class Nest:
         finally:
             await wl.uncancellable(work())
 
+    async def swallow(self, _, child, *__):
+        """The request is spent in the child. Its owner must still end by it, or hand it back."""
+
+        async def run():
+            with contextlib.suppress(asyncio.CancelledError):
+                await child()
+
+        await wl.join(run(), wl.yield_now())
+
+    async def close_a_catcher(self, seconds):
+        async def catch_one():
+            wl.current_task().cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await wl.pending()
+            tasks.append(wl.current_task())
+            await wl.pending()
+
+        results, tasks = wl.Unordered(), []
+        results.push(catch_one())
+        try:
+            await wl.sleep(seconds)
+        finally:
+            waiting = [task for task in tasks if task.cancelling() == 1]
+            results.close()
+            self.faults += ["a close missed a child" for t in waiting if t.cancelling() == 1]
+
+    async def stop_a_slow_timeout(self, seconds):
+        async def linger():
+            try:
+                await wl.pending()
+            finally:
+                if has_only_timed_out():
+                    await wl.sleep(FOR_EVER)
+                    self.faults.append("a select was deaf to its other branch")
+
+        def has_only_timed_out():
+            # On workers the sleep may end first, and then no second request would follow.
+            return (
+                self.tick == 1 and wl.current_task().cancelling() == 1 and not parent.cancelling()
+            )
+
+        parent = wl.current_task()
+        with contextlib.suppress(TimeoutError):
+            await wl.select(wl.sleep(seconds + self.tick), wl.timeout(0, linger()))
+
+    async def wait_for_a_sibling(self, seconds, child, *_):
+        async def give_up_waiting():
+            with contextlib.suppress(TimeoutError, Planted, ExceptionGroup):
+                await wl.timeout(seconds, sibling)
+            # Once it has started, a scope inside the sibling may have a request of its own out.
+            if sibling.cancelling() and not started and "cancelled" not in repr(group):
+                self.faults.append("a waiter cancelled its sibling")
+
+        async def work():
+            await wl.sleep(2 * seconds + self.tick)
+            started.append(True)
+            await child()
+
+        started = []
+        async with wl.TaskGroup() as group:
+            sibling = group.spawn(work())
+            group.spawn(give_up_waiting())
+
+    async def group_in_a_generator(self, _, child, *__):
+        async def numbers():
+            async with wl.TaskGroup() as group:
+                group.spawn(self.catch(child()))
+                yield
+
+        await anext(generator := numbers())
+        await wl.uncancellable(wl.join(generator.aclose()))
+
     async def go_on(self, _, first, second, __):
         await self.catch(first())
         await second()
@@ -176,3 +256,45 @@ def test_nothing_hangs_or_is_lost(ending, workers, seeds):
             break
         cleanups += play(seed, ending, workers)
     assert cleanups > seeds / 4
+
+
+def play_until_a_signal(seed, kind):
+    """Returns whether the handler ran. It does so as some Python function begins, as it can."""
+    nest = Nest(seed, tick=1)
+    root, calls, raised = nest.plan(nest.random.randint(2, 3)), itertools.count(), []
+    moment = nest.random.randrange(60)
+
+    def handler(frame, event, _):
+        # Python itself drops what is raised in a finalizer or in a weak reference's callback.
+        is_finalizer = frame.f_code.co_name in ("__del__", "_remove", "remove")
+        is_resumed = frame.f_lineno != frame.f_code.co_firstlineno
+        if event == "call" and not is_finalizer and not is_resumed and next(calls) == moment:
+            raised.append(kind())
+            raise raised[0]
+
+    async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+        gc.disable()  # The finalizers of earlier runs are not this one's business.
+        sys.setprofile(handler)
+        try:
+            await wl.select(nest.catch(root([nest.alive])), wl.sleep(20))
+            await wl.sleep(1)
+        finally:
+            sys.setprofile(None)
+            gc.enable()
+            ends.append("main")
+
+    ends, left = [], None
+    try:
+        wl.run(main(), clock="virtual")
+    except kind as request:
+        left = request
+    assert (ends, nest.alive, [left]) == (["main"], set(), raised or [None]), f"seed {seed}"
+    return bool(raised)
+
+
+@pytest.mark.filterwarnings("ignore:.* was never awaited")
+@pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt])
+def test_an_exit_at_any_moment_ends_the_run_with_every_finally_run(kind):
+    assert sum(play_until_a_signal(seed, kind) for seed in range(1000)) > 300
+    gc.collect()

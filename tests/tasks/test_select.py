@@ -137,7 +137,7 @@ def test_a_fair_select_starves_nobody_and_is_repeatable():
     assert first == wl.run(main(), seed=1) != wl.run(main(), seed=2)
 
 
-def test_a_librarys_wrapper_of_a_coroutine_that_never_starts_is_closed(run):
+def test_a_librarys_wrapper_of_a_coroutine_that_never_starts_is_closed():
     class Request(Coroutine):
         send = throw = __await__ = None
 
@@ -145,7 +145,7 @@ def test_a_librarys_wrapper_of_a_coroutine_that_never_starts_is_closed(run):
             closed.append(self)
 
     closed = []
-    assert run(wl.select(wl.ready(1), request := Request())) == (0, 1)
+    assert wl.run(wl.select(wl.ready(1), request := Request())) == (0, 1)
     assert closed == [request]
 
 

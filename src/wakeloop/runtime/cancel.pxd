@@ -27,7 +27,7 @@ cdef class Cancellable(Completion):
     cdef object awaited
     cdef list requests  # Oldest first. Each is the CancelScope that sent it, or None.
     cdef readonly object _owner  # The `Children` that alone passes requests to this task, or None.
-    cdef object preferred_error  # What an `await` raised in place of a request, or None.
+    cdef object raised_instead  # The error that an `await` raised in place of a request, or None.
     cdef int delivered  # How many of the requests, from the oldest, have been raised in the task.
     cdef unsigned char wait  # A Wait.
     cdef unsigned char progress  # A Progress.

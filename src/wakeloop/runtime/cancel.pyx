@@ -8,22 +8,25 @@ A task does not raise a request over the head of what it awaits. It *passes* the
 that the innermost work can clean up first, and goes on waiting. If that wait then ends with
 CancelledError, the request has been delivered. If it ends with a value or another error, that must
 not be lost either. So the `await` gives it, and the task *keeps* the request for its next `await`.
+There is one exception, as in asyncio: an awaited task that raises the request has spent it, even if
+that task then catches the error.
 
-`progress` says where the undelivered requests are:
+`progress` says where the undelivered requests are. From the least pressing to the most:
 
     IDLE    There are none.
     PASSED  What the task awaits has them. They go to a task or an asyncio future inside `cancel()`,
             and to a `Future` in the task's next step, by its `begin_cancel`.
+    LATE    The task has them, but first polls once more. A timeout uses this, so that a value which
+            came in time is not refused only because the loop was slow to look.
     KEPT    The task has them, and its next step or `await` will pass them on or deliver them.
-    LATE    As KEPT, after one more poll. A timeout uses this, so that a value which came in time
-            is not refused only because the loop was slow to look.
     DUE     As KEPT, for a plain `cancel()` on the loop. This is asyncio's `_must_cancel`, and has
-            its quirks: `uncancel()` may leave it set, and it drops a result that the task returns.
-    FORCED  As KEPT, but they must not be passed on. See `cancel_chain`.
+            its quirks: `uncancel()` may leave it set, and `Task.finish` then drops the result.
+    FORCED  The task has stopped listening to the task that it awaits, which is owned or is in a
+            ring. So it must raise at that `await`, even if the requests are taken back.
 
-A request has one path to a task. If the task has an *owner*, such as a task group, only the owner
-passes requests to it, and any other waiter just stops waiting. With two paths, one cancellation
-would arrive twice, and the second would interrupt the cleanup that the first had started.
+A request has one path to a task. If the task has an *owner*, which is the `Children` of a task group
+or a combinator, only that passes requests to it, and any other waiter just stops waiting. With two
+paths, one cancellation would arrive twice, and interrupt the cleanup that it had itself started.
 
 That makes rule 1. Rules 2, 3, 4 and 6 are how the futures in tasks/ answer `begin_cancel`, and rule
 5 is executor/shutdown.py. Any thread may cancel, and the task's critical section guards its fields.
@@ -37,7 +40,7 @@ from wakeloop.core.awaiter cimport FAILED, Awaiter
 from wakeloop.core.thread_state cimport Budget, this_thread
 from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, Failure, State
 from wakeloop.runtime.ready_queue cimport note_cancel
-from wakeloop.runtime.runtime cimport Runtime
+from wakeloop.runtime.runtime cimport Runtime, has_closed
 
 from functools import partial
 
@@ -136,7 +139,7 @@ cdef class Cancellable(Completion):
             if index < self.delivered:
                 self.delivered -= 1
             if not self.requests:
-                _error_freed_after_the_lock, self.preferred_error = self.preferred_error, None
+                _error_freed_after_the_lock, self.raised_instead = self.raised_instead, None
             if self.progress == DUE:  # asyncio clears `_must_cancel` only from 3.13.
                 if not self.requests and PY_VERSION_HEX >= 0x030D0000:
                     self.progress = IDLE
@@ -186,11 +189,11 @@ cdef class Cancellable(Completion):
         """A value, or `error`, has come ahead of the requests. Call it in the critical section."""
         if not must_cancel(self):
             self.progress = KEPT if self.has_undelivered() else IDLE
-        # With budget left, an `await` of a ready future would never come back to the step.
+        # While there is budget, an `await` takes a ready future's value without telling the step.
         cdef Budget* budget = &this_thread().budget
         budget.left = min(budget.left, 0)
         if error is not None:
-            self.preferred_error = error
+            self.raised_instead = error
         return 0
 
     cdef int report_displaced(self, ending) except -1:
@@ -202,7 +205,7 @@ cdef class Cancellable(Completion):
         if not isinstance(ending, CancelledError):
             return 0
         with cython.critical_section(self):
-            error, self.preferred_error = self.preferred_error, None
+            error, self.raised_instead = self.raised_instead, None
         if error is not None and has_context(ending, error) and self.get_loop() is not None:
             # The report has no "task": asyncio would enter its context, which this step is in.
             self.report({
@@ -213,14 +216,14 @@ cdef class Cancellable(Completion):
         return 0
 
     cdef bint complete(self, State state, outcome) except -1:
-        if self.preferred_error is None:
+        if self.raised_instead is None:
             return Completion.complete(self, state, outcome)
         try:
             if state == CANCELLED:
                 self.report_displaced((<Failure>outcome).error)
         finally:
             with cython.critical_section(self):
-                _freed_after_the_lock, self.preferred_error = self.preferred_error, None
+                _freed_after_the_lock, self.raised_instead = self.raised_instead, None
             is_first = Completion.complete(self, state, outcome)
         return is_first
 
@@ -228,9 +231,9 @@ cdef class Cancellable(Completion):
 cdef int cancel_chain(Cancellable task, message, CancelScope sender) except -1:
     """Cancel a task, the task that it awaits, and so on. Recursion would overflow the stack.
 
-    The chain stops at a task that has an owner. It also stops if tasks await each other in a ring,
-    where nobody would ever deliver the request. A ring comes back to `checkpoint`, which moves
-    down after 1, 2, 4, ... hops (Brent's algorithm).
+    The chain stops at a task that has an owner, or where tasks await each other in a ring. The last
+    task is then FORCED to deliver the request itself. A ring comes back to `checkpoint`, which
+    moves down after 1, 2, 4, ... hops (Brent's algorithm).
     """
     cdef Cancellable below, checkpoint = task
     cdef Runtime stopped = None  # Another thread's loop, which is kept from starting meanwhile.
@@ -244,7 +247,8 @@ cdef int cancel_chain(Cancellable task, message, CancelScope sender) except -1:
                 if not task.runtime.keep_stopped():
                     return cancel_on_its_loop(task, message, sender)
                 stopped = task.runtime
-            below, sender = task.add_request(message, sender), None
+            below = task.add_request(message, sender)
+            sender = None  # A scope is part of the first task. To the rest it is a plain cancel.
             if below is None:
                 return 0
             if below is checkpoint or below._owner is not None:
@@ -318,12 +322,12 @@ cdef class CancelScope:
     cdef int cancel(self) except -1:
         """Cancel the block, unless it has ended. Any thread may call this."""
         task = self.task
+        if isinstance(task, Cancellable):
+            return 0 if has_closed((<Cancellable>task).runtime) else cancel_chain(task, None, self)
         if not self.is_open or task.get_loop().is_closed():
             return 0
-        if isinstance(task, Cancellable):
-            return cancel_chain(task, None, self)
-        # The cancelling of a stock task waits for any step that is under way: before 3.13, a
-        # request made during it could not be undone. A deadline also waits for a step that is due.
+        # One of asyncio's own (stock) tasks is cancelled between its steps, since before 3.13 a
+        # request made during one could not be undone. A deadline also waits for a step that is due.
         awaited = task._fut_waiter
         is_stepping = awaited is None or (self.is_deadline and awaited.done())
         if is_stepping or task.get_loop() is not running_loop():

@@ -9,6 +9,7 @@ from wakeloop.core.waker cimport Context, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_will_wake
 from wakeloop.runtime.cancel cimport Cancellable, cancel_chain, has_owner
 from wakeloop.runtime.completion cimport UNFINISHED, Completion, JoinWaker
+from wakeloop.runtime.runtime cimport has_closed
 
 import contextlib
 
@@ -95,11 +96,13 @@ cdef inline bint is_done(target) except -1:
 
 
 cdef int cancel_from_any_thread(target, message) except -1:
-    loop = target.get_loop()
-    if loop is not None and loop.is_closed():
-        return 0
     if isinstance(target, Cancellable):
+        if has_closed((<Cancellable>target).runtime):
+            return 0
         return cancel_chain(target, message, None)
+    loop = target.get_loop()
+    if loop.is_closed():
+        return 0
     if loop is running_loop():
         target.cancel(message)
     else:

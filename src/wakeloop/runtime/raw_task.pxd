@@ -7,7 +7,7 @@ from wakeloop.runtime.runtime cimport Runtime
 
 cdef enum StepResult:
     BROKEN = -1
-    RUNNING  # The step goes on.
+    CONTINUE  # The step goes on.
     FINISHED
     YIELDED  # The task is to run again after the other ready tasks.
     NEEDS_WAKER
@@ -21,7 +21,7 @@ cdef class RawTask(Cancellable):
     cdef RawTask older  # In its runtime's list.
     cdef void* newer
     cdef double waiting_since  # The meter's time as its latest wait began, or else 0.
-    cdef unsigned char is_spawned  # The task is in its runtime's list, which a subtask is not.
+    cdef unsigned char is_spawned  # It is in its runtime's list. A combinator's subtask is not.
     cdef unsigned char keeps_exit  # A SystemExit is the task's outcome, and stops no loop.
 
     cdef wl_cell* bind(self, const wl_entry_kind* kind, uint64_t state) except NULL

@@ -63,6 +63,8 @@ cdef extern from "capi.h":
 cdef tuple NO_LOOP = (
     "no running event loop",
     "no current event loop",
+    "is bound to a different event loop",
+    "'NoneType' object has no attribute 'create_future'",
     "any asynchronous event loop",
     "unknown async library",
     "should be used inside a task",
@@ -117,11 +119,15 @@ cdef class RawTask(Cancellable):
         return 0
 
     cdef StepResult step(self, Runtime current_runtime) except BROKEN:
-        """Poll what the coroutine waits on. For as long as that is ready, resume the coroutine."""
+        """Poll what the coroutine waits on. For as long as that is ready, resume the coroutine.
+
+        Not every `await` comes here. While the task has budget, `Awaiter.resume` first tries the
+        future by itself, and yields to this step only if that is not ready.
+        """
         cdef PyObject* out = NULL
         cdef PySendResult status
-        cdef StepResult result = RUNNING
-        while result == RUNNING:
+        cdef StepResult result = CONTINUE
+        while result == CONTINUE:
             if self.wait == ON_FUTURE and not poll_awaited(self):
                 return NEEDS_WAKER
             error = end_wait(self, current_runtime.thread)
@@ -236,11 +242,11 @@ cdef inline bint poll_awaited(RawTask task) except -1:
     if task.progress == LATE:  # A timeout has expired, but a value that is ready still arrives.
         is_ready = poll_future(task)
         with cython.critical_section(task):
-            if task.progress == LATE:
+            if task.progress == LATE:  # As PASSED, `end_wait` sees whether a value came instead.
                 task.progress = PASSED if is_ready else KEPT
         if is_ready:
             return True
-    # A request is passed on before a poll, and never after, or it could drop the poll's value.
+    # A request is never passed on after a poll that was ready, since that would drop the value.
     if must_cancel(task):
         task.pass_to_future(<Awaiter>task.awaited)
     return poll_future(task)
@@ -267,10 +273,12 @@ cdef inline object end_wait(RawTask task, ThreadState* thread):
             error = task.deliver(error)
     elif task.progress >= LATE:  # It has not started, or has only yielded.
         if not task.waiting_since and type(task.coroutine) is Awaiter:
-            thread.budget.left = 0  # It runs a bare future, which must come up to be told.
+            # It is new, and runs a `Future` and no coroutine. With no budget, the awaiter yields at
+            # once, and the future is then told of the request by its `begin_cancel`.
+            thread.budget.left = 0
         else:
             error = task.deliver(None)
-    while task.wait != NOTHING:  # Until that is so, another thread may pass on a new request.
+    while task.wait != NOTHING:  # Until `wait` is NOTHING, another thread can pass on a request.
         if task.progress == PASSED:
             task.settle_passed()
         with cython.critical_section(task):
@@ -282,14 +290,14 @@ cdef inline object end_wait(RawTask task, ThreadState* thread):
 
 
 cdef inline StepResult begin_wait(RawTask task, yielded, Runtime current_runtime) except BROKEN:
-    """Note what the coroutine has yielded. RUNNING means that it is a future to poll now."""
+    """Note what the coroutine has yielded. CONTINUE means that it is a future to poll now."""
     task.waiting_since = current_runtime.meter.now
     if yielded is None:  # `yield_now()` and `asyncio.sleep(0)` yield nothing.
         return YIELDED
     if type(yielded) is not Awaiter or (<Awaiter>yielded).future.awaited_task() is task:
         return BLOCKED if task.wait_on_asyncio(yielded, current_runtime) else YIELDED
     set_awaited(task, ON_FUTURE, yielded)
-    return RUNNING if spend_budget(task, &current_runtime.thread.budget) else YIELDED
+    return CONTINUE if spend_budget(task, &current_runtime.thread.budget) else YIELDED
 
 
 cdef inline bint spend_budget(RawTask task, Budget* budget) noexcept:
@@ -360,7 +368,9 @@ cdef int free_arguments(error) except -1:
 cdef int explain_missing_loop(error) except -1:
     """A library that needs asyncio fails on a worker, and cannot know the cure. Add that."""
     for _ in range(10):  # The library may have wrapped asyncio's error in one of its own.
-        message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
+        message = None
+        if isinstance(error, (RuntimeError, AttributeError)) and error.args:
+            message = error.args[0]
         if type(message) is str and "spawn_local" not in message:
             if any([words in message for words in NO_LOOP]):
                 hint = "this ran on a worker, so start it with wakeloop.spawn_local() instead"

@@ -47,6 +47,7 @@ cdef class StandInRuntime(Runtime):
 
 cdef Runtime current_runtime()
 cdef Runtime runtime_here()
+cdef bint has_closed(Runtime runtime) except -1
 cpdef report(str message, object error=*)
 cdef Runtime require_runtime(str caller)
 cdef size_t random_below(size_t limit) noexcept

@@ -124,6 +124,12 @@ cdef Runtime runtime_here():
     return runtime
 
 
+cdef bint has_closed(Runtime runtime) except -1:
+    if type(runtime) is not StandInRuntime:
+        return runtime.closed
+    return runtime.get_loop() is not None and runtime.get_loop().is_closed()
+
+
 cpdef report(str message, error=None):
     """Tell the loop's exception handler of something that no `await` will see."""
     loop = runtime_here().get_loop()

@@ -21,6 +21,7 @@ from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
+from wakeloop.core.thread_state cimport report_unraisable
 from wakeloop.core.waker cimport Context, Waker, adopt_waker
 from wakeloop.ffi.capi cimport raise_error
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref, wl_waker_will_wake
@@ -172,7 +173,10 @@ cdef class Children(Listener):
             for child in self.running:
                 children.append(child)
         for child in children:
-            cancel_from_any_thread(child, message)
+            try:
+                cancel_from_any_thread(child, message)
+            except BaseException as error:  # From an asyncio future's `cancel`. The rest still go.
+                report_unraisable(error, child)
         return 0
 
     cdef int cancel_once(self) except -1:
@@ -260,7 +264,8 @@ cdef Children new_children(str kind):
 cdef int let_finish(Runtime runtime, future, str kind) except -1:
     """Have a new task poll a future that has lost its poller. A close will wait, and not cancel."""
     cdef Children children = Children.__new__(Children)
-    children.kind, children.is_abandoned, children.is_cancelled = kind, True, True
+    children.kind, children.is_abandoned = kind, True
+    children.is_cancelled = True  # With no request to pass on, this only turns `cancel_once` off.
     children.start(runtime, future, None, None, None)
     return 0
 

@@ -76,8 +76,8 @@ cdef class Join(Combinator):
     cdef int poll_futures(self, const wl_waker* waker) except -1:
         cdef Budget* budget = &this_thread().budget
         cdef Py_ssize_t index
-        while self.unfinished:
-            if self.first_unpolled < self.size:
+        while True:
+            if self.first_unpolled < self.size and self.unfinished:
                 index = self.first_unpolled
                 self.first_unpolled += 1
             elif (index := self.next_woken()) < 0:

@@ -41,9 +41,11 @@ cdef class Group(Children):
                 return
             self.is_ending, scope = True, self.scope
         # The block goes first. If it waits for a child, it must not see that child end before.
-        if scope is not None:
-            scope.cancel()
-        self.cancel_once()
+        try:
+            if scope is not None:
+                scope.cancel()
+        finally:
+            self.cancel_once()
 
     def __aenter__(self):
         parent = current_task()

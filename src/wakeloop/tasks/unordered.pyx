@@ -33,7 +33,7 @@ from wakeloop.runtime.completion cimport Failure, raised
 from wakeloop.runtime.join_future cimport join_future
 from wakeloop.runtime.raw_task cimport is_blocked
 from wakeloop.runtime.ready_queue cimport new_wake_set
-from wakeloop.runtime.runtime cimport Runtime, StandInRuntime, runtime_here
+from wakeloop.runtime.runtime cimport Runtime, StandInRuntime, has_closed, runtime_here
 from wakeloop.tasks.children cimport Children, error_of, has_succeeded, value_of
 from wakeloop.tasks.combinator cimport close_child, is_cancellation, put_back
 from wakeloop.tasks.subtask cimport as_future, new_subtask
@@ -337,12 +337,6 @@ cdef class Results(Children):
         elif source is not None:
             put_back(source, outcome)
         return 0
-
-
-cdef bint has_closed(Runtime runtime) except -1:
-    if type(runtime) is not StandInRuntime:
-        return runtime.closed
-    return runtime.get_loop() is not None and runtime.get_loop().is_closed()
 
 
 cdef class UnorderedBase:
