@@ -2,6 +2,7 @@
  *
  * wl_condition_wait_for returns false once the time is up. Its clock cannot be set back.
  * wl_thread_start returns an errno. Its thread gets no signals, and must be joined.
+ * wl_thread_nap stands aside for about 50 microseconds, which is long enough for a thread to wake.
  * A key holds memory from malloc for each thread, and frees that as the thread ends.
  */
 #ifndef WL_THREADS_H
@@ -18,6 +19,7 @@ typedef void (*wl_procedure)(void);
 
 #include <process.h>
 
+#include "clock.h"
 #include "win32.h"
 
 typedef SRWLOCK wl_mutex;
@@ -39,6 +41,10 @@ static inline bool wl_condition_wait_for(wl_condition *condition, wl_mutex *mute
 
 #define wl_thread_self() ((uintptr_t)GetCurrentThreadId())
 #define wl_thread_yield SwitchToThread
+/* The shortest Sleep lasts a tick of the system's timer, which may be 16 ms. */
+static inline void wl_thread_nap(void) {
+    for (int64_t end = wl_nanoseconds() + 50000; wl_nanoseconds() < end;) SwitchToThread();
+}
 #define wl_sleep_a_millisecond() Sleep(1)
 #define wl_thread_join(thread) ((void)(thread)) /* It has freed itself, and no fork awaits it. */
 #define wl_thread_set_name(name) ((void)(name))
@@ -112,6 +118,7 @@ static inline bool wl_condition_wait_for(wl_condition *condition, wl_mutex *mute
 
 #define wl_thread_self() ((uintptr_t)pthread_self())
 #define wl_thread_yield sched_yield
+#define wl_thread_nap() nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL)
 #define wl_sleep_a_millisecond() nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL)
 #define wl_thread_join(thread) pthread_join((pthread_t)(thread), NULL)
 #ifdef __linux__

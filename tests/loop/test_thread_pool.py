@@ -266,3 +266,12 @@ async def test_spawn_blocking_refuses_what_would_give_a_coroutine(our_loop, func
     with pytest.raises(TypeError, match="a coroutine goes to spawn"):
         wl.spawn_blocking(function)
     assert await wl.spawn_blocking(Service().load) == 7
+
+
+def test_a_close_ends_though_an_interrupt_has_left_the_pools_lock_held():
+    async def main():
+        await wl.spawn_blocking(int)
+        asyncio.get_running_loop()._default_executor._work_queue.lock.acquire()
+        return threading.active_count()
+
+    assert wl.run(main()) > threading.active_count()

@@ -15,7 +15,6 @@ import pytest
 
 import wakeloop as wl
 
-
 FOR_EVER = 1000
 
 

@@ -163,3 +163,17 @@ def test_a_wide_select_polls_its_woken_children_in_order_and_no_others():
         gates[index].open(index)
     assert race.poll(NOBODY) == wl.Ready((500, 500))
     assert sum(gate.polls for gate in gates) == 1002
+
+
+@pytest.mark.filterwarnings("ignore:.*was never awaited")
+def test_a_generator_goes_on_if_its_anext_loses_before_it_starts():
+    async def numbers():
+        yield 1
+        yield 2
+
+    async def main():
+        await anext(generator := numbers())
+        await wl.select(wl.ready(None), anext(generator))
+        return await anext(generator)
+
+    assert wl.run(main()) == 2

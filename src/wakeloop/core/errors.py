@@ -83,7 +83,8 @@ def discard(awaitable: object) -> None:
     if inspect.iscoroutine(awaitable):
         if inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:
             awaitable.close()
-    elif isinstance(awaitable, Coroutine):  # A library's wrapper of one, as aiohttp's requests are.
+    elif isinstance(awaitable, Coroutine) and type(awaitable).__module__ != "builtins":
+        # A library's wrapper, as aiohttp's requests are. Closing an `anext` ends its generator.
         awaitable.close()
     elif excuse := getattr(type(awaitable), "_excuse_from_warning", None):
         excuse(awaitable)

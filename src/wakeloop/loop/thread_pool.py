@@ -6,6 +6,7 @@
 import asyncio
 import atexit
 import concurrent.futures
+import contextlib
 import contextvars
 import os
 import threading
@@ -93,6 +94,11 @@ class Jobs:
             if then is not None:
                 self.when_finished.append(then)
                 self.report_if_finished()
+
+    def release_leaked_lock(self) -> None:
+        """On 3.14, a signal handler that raises as `with` takes a lock leaves that held."""
+        with contextlib.suppress(RuntimeError):  # This thread does not hold it.
+            self.lock.release()
 
     def report_if_finished(self) -> None:
         while self.when_finished and not self.threads:

@@ -110,6 +110,7 @@ class ThreadedLoop(LoopCore, asyncio.SelectorEventLoop):
 
     def _close_queue(self, jobs: Jobs) -> asyncio.Future[list[threading.Thread]]:
         end: asyncio.Future[list[threading.Thread]] = self.create_future()
+        jobs.release_leaked_lock()
         jobs.close(then=partial(LoopReply(end).set_result, list(jobs.threads)))
         return end
 

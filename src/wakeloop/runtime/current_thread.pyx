@@ -68,7 +68,7 @@ cdef class CurrentThread(Runtime):
         return 0
 
     cdef int wait_for_io(self, bint may_sleep) except -1:
-        """Returns the number of I/O events. Each wait releases the GIL, so other threads run."""
+        """Returns the number of I/O events. Other threads get the GIL during the wait."""
         cdef int events
         if self.idle_work.is_waiting():
             if events := self.reactor.wait(0):

@@ -1,7 +1,13 @@
 from wakeloop.ffi.csrc cimport wl_event
 
 
+cdef extern from "gil.h":
+    ctypedef struct wl_gil_turns:
+        pass
+
+
 cdef class Poller:
+    cdef wl_gil_turns gil_turns
     cdef int bell
     cdef bint is_open
     cdef unsigned forks
@@ -12,6 +18,7 @@ cdef class Poller:
     cdef int make_room(self, int count) except -1
     cdef int watch(self, int fd, int before, int after) except -1
     cdef int wait(self, double seconds) except -1
+    cdef void offer_gil(self) noexcept
     cdef void ring(self) noexcept
     cdef int close(self) except -1
 

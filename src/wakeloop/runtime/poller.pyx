@@ -31,6 +31,14 @@ cdef extern from "sys/poller.h" nogil:
     void wl_poller_free(wl_poller* poller)
 
 
+cdef extern from "gil.h" nogil:
+    ctypedef struct PyThreadState
+
+    PyThreadState* PyEval_SaveThread()
+    void wl_retake_gil(wl_gil_turns* turns, PyThreadState* thread)
+    void wl_offer_gil(wl_gil_turns* turns)
+
+
 POLLER_NAMES = WL_POLLER_NAMES.decode().split()
 cdef object every_selector = weakref.WeakSet()
 cdef bint keeps_gil = False
@@ -67,6 +75,10 @@ cdef class Poller:
     cdef int wait(self, double seconds) except -1:
         """Fill `events` and return their number, which may be zero before the time is up."""
         raise NotImplementedError
+
+    cdef void offer_gil(self) noexcept:
+        """For a loop that is too busy to sleep, to call in each turn."""
+        wl_offer_gil(&self.gil_turns)
 
     cdef void ring(self) noexcept:
         with cython.critical_section(self):
@@ -109,11 +121,10 @@ cdef class SystemPoller(Poller):
 
     cdef int wait(self, double seconds) except -1:
         cdef int count
-        if keeps_gil and seconds <= 0:
-            count = wl_poller_wait(self.raw, self.events, self.room, 0)
-        else:
-            with nogil:
-                count = wl_poller_wait(self.raw, self.events, self.room, seconds)
+        cdef PyThreadState* thread = PyEval_SaveThread() if seconds > 0 else NULL
+        count = wl_poller_wait(self.raw, self.events, self.room, seconds)
+        if thread:
+            wl_retake_gil(&self.gil_turns, thread)
         if count < 0:
             raise last_os_error()
         return count

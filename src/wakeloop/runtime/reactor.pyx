@@ -284,6 +284,8 @@ cdef class Reactor:
                 seconds = min(seconds, LONGEST_FREE_THREADED_WAIT)
             if self.borrowed:
                 seconds = min(seconds, AUDIT_PERIOD)
+        else:
+            self.poller.offer_gil()
         # Room for all and the bell, or a timeout could overtake the data that would cancel it.
         self.poller.make_room(self.watched + 1)
         return self.poller.wait(seconds)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import Literal
 
-from wakeloop.core.future import Future, warn_never_awaited
+from wakeloop.core.future import Future, PythonMustAwait
 from wakeloop.core.poll import PENDING, Poll, Ready
 from wakeloop.core.waker import Context
 from wakeloop.runtime.runtime import require_executor
@@ -48,9 +48,7 @@ class Interval(AsyncIterator[float]):
         return f"interval({self.period:g})"
 
 
-class Tick(Future[float]):
-    was_used = False
-
+class Tick(PythonMustAwait[float]):
     def __init__(self, interval: Interval) -> None:
         self.interval = interval
         self.deadline = math.nan
@@ -84,10 +82,6 @@ class Tick(Future[float]):
     def put_back(self, value: float) -> bool:
         heapq.heappush(self.interval.returned_ticks, value)
         return True
-
-    def __del__(self) -> None:
-        if not self.was_used:
-            warn_never_awaited(self)
 
     def __repr__(self) -> str:
         return f"anext({self.interval!r})"
