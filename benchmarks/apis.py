@@ -17,12 +17,14 @@ DISTANT_LIMIT = 60
 
 
 class Api:
-    """asyncio's."""
+    """asyncio's. Where the APIs differ in shape, a job asks whether there is a `wl`."""
+
+    wl: Any = None
 
     def __init__(self) -> None:
         self.spawn, self.sleep = asyncio.create_task, asyncio.sleep
         self.pause, self.lock = partial(asyncio.sleep, 0), asyncio.Lock
-        self.in_thread = asyncio.to_thread
+        self.in_thread, self.join, self.toolkit = asyncio.to_thread, asyncio.gather, asyncio
 
     async def together(self, functions: list[AsyncFunction]) -> None:
         for task in [self.spawn(function()) for function in functions]:
@@ -55,6 +57,7 @@ class NativeApi(Api):
 
         self.wl, self.spawn, self.sleep = wl, wl.spawn, wl.sleep
         self.pause, self.lock, self.in_thread = wl.yield_now, wl.Lock, wl.spawn_blocking
+        self.join, self.toolkit = wl.join, wl
 
     async def in_group(self, functions: list[AsyncFunction]) -> None:
         async with self.wl.TaskGroup() as group:

@@ -1,20 +1,24 @@
 """Small jobs that only an asyncio loop can do."""
 
 import asyncio
+import contextlib
 import os
 import statistics
 import subprocess
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from apis import AsyncFunction
 from runtimes import HOST
-from trial import Batch, Figures, Trial
+from trial import Figures, Trial
+
+DATAGRAM = bytes(512)
 
 
-async def time_batch(batch: Batch, trial: Trial) -> Figures:
-    return await trial.time(batch)
+async def time_batch(batch: AsyncFunction, trial: Trial, *size: int) -> Figures:
+    return await trial.time(partial(batch, *size))
 
 
 async def by_clients(clients: int, calls: int, call: AsyncFunction) -> int:
@@ -28,41 +32,49 @@ async def by_clients(clients: int, calls: int, call: AsyncFunction) -> int:
     return clients * calls
 
 
-async def callbacks() -> int:
-    loop = asyncio.get_running_loop()
+async def callbacks(in_a_turn: int = 200) -> int:
+    loop, called = asyncio.get_running_loop(), []
+    note = called.append
     for _ in range(10):
-        for number in range(200):
-            loop.call_soon(abs, number)
+        for number in range(in_a_turn):
+            loop.call_soon(note, number)
         await asyncio.sleep(0)
-    return 2000
+    assert len(called) == 10 * in_a_turn
+    return len(called)
 
 
-async def callbacks_from_a_thread() -> int:
-    loop, finished = asyncio.get_running_loop(), asyncio.Event()
+async def callbacks_from_a_thread(count: int = 50_000) -> int:
+    loop, finished, called = asyncio.get_running_loop(), asyncio.Event(), []
 
     def send() -> None:
-        for number in range(50_000):
-            loop.call_soon_threadsafe(abs, number)
+        note = called.append
+        for number in range(count):
+            loop.call_soon_threadsafe(note, number)
         loop.call_soon_threadsafe(finished.set)
 
     thread = threading.Thread(target=send)
     thread.start()
     await finished.wait()
     thread.join()
-    return 50_000
+    assert len(called) == count
+    return count
 
 
-async def name_lookups() -> int:
-    look_up = asyncio.get_running_loop().getaddrinfo
-    return await by_clients(10, 25, lambda _: look_up("localhost", 80))
+async def name_lookups(clients: int = 10, calls: int = 25) -> int:
+    async def look_up(_: int) -> None:
+        assert await loop.getaddrinfo("localhost", 80)
+
+    loop = asyncio.get_running_loop()
+    return await by_clients(clients, calls, look_up)
 
 
-async def child_processes() -> int:
-    async def run(_: int) -> None:
-        child = await asyncio.create_subprocess_exec("echo", "hello", stdout=subprocess.PIPE)
-        assert await child.communicate() == (b"hello\n", None)
+async def run_echo(_: int = 0) -> None:
+    child = await asyncio.create_subprocess_exec("echo", "hello", stdout=subprocess.PIPE)
+    assert await child.communicate() == (b"hello\n", None)
 
-    return await by_clients(8, 4, run)
+
+async def child_processes(clients: int = 8, calls: int = 4) -> int:
+    return await by_clients(clients, calls, run_echo)
 
 
 async def eager_tasks(trial: Trial) -> Figures:
@@ -79,8 +91,7 @@ async def eager_tasks(trial: Trial) -> Figures:
     return await trial.time(lambda: by_clients(50, 10, request))
 
 
-async def datagram_echo(trial: Trial) -> Figures:
-    in_flight, trips = 20, 2000
+async def datagram_echo(trial: Trial, in_flight: int = 20, trips: int = 2000) -> Figures:
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 
     class Server(asyncio.DatagramProtocol):
@@ -95,20 +106,22 @@ async def datagram_echo(trial: Trial) -> Figures:
             if self.received + in_flight <= trips:
                 client.sendto(data)
             elif self.received == trips:
-                self.received = 0
+                self.received, self.last = 0, data
                 done.set()
 
     async def batch() -> int:
         done.clear()
         for _ in range(in_flight):
-            client.sendto(bytes(512))
+            client.sendto(DATAGRAM)
         await done.wait()
+        assert protocol.last == DATAGRAM
         return trips
 
     server, _ = await loop.create_datagram_endpoint(Server, local_addr=(HOST, 0))
     address = server.get_extra_info("sockname")
-    client, _ = await loop.create_datagram_endpoint(Client, remote_addr=address)
-    return await trial.time(batch)
+    client, protocol = await loop.create_datagram_endpoint(Client, remote_addr=address)
+    with contextlib.closing(server), contextlib.closing(client):
+        return await trial.time(batch)
 
 
 async def sleep_error(trial: Trial) -> Figures:

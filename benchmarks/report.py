@@ -11,7 +11,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from rows import IN_EVERY_API, KEY_VALUE, NATIVE_WAKES, ON_A_LOOP, ON_WORKERS, PROGRAMS, ROWS, Row
+from features import suite
+from rows import (
+    IN_EVERY_API,
+    KEY_VALUE,
+    NATIVE_WAKES,
+    ON_A_LOOP,
+    ON_WORKERS,
+    PROGRAMS,
+    ROWS,
+    SHARING_THE_GIL,
+    Row,
+)
 from runtimes import CORKED, NATIVE, PROMPT_PEERS, PYTHON_PEERS, TOKIO, WATCHED
 from services import BUILD, HERE
 from trial import Figures
@@ -21,7 +32,8 @@ PAGE = HERE.parent / "docs/performance.md"
 CHART = HERE.parent / "docs/images/performance.png"
 
 Rounds = dict[str, list[Figures]]  # Each runtime's, in one row.
-Results = dict[str, dict[str, Any]]  # "rows" by their titles, and a line for each of "machines".
+# "rows" by their titles, a line for each of "machines", and any cases of the "features".
+Results = dict[str, dict[str, Any]]
 Column = Callable[[Row, Rounds], str]
 
 
@@ -151,6 +163,7 @@ TABLES: dict[str, tuple[list[Row], dict[str, Column]]] = {
         },
     ),
     "loop": (ON_A_LOOP, side_by_side("wakeloop", ["asyncio", "uvloop", "rloop", "zuvloop"])),
+    "gil": (SHARING_THE_GIL, side_by_side("wakeloop", ["asyncio", "uvloop", "zuvloop"])),
     "wakers": (NATIVE_WAKES, side_by_side("wakeloop", ["uvloop", "zuvloop"])),
     "workers": (ON_WORKERS, side_by_side("wakeloop", ["tonio"])),
     "watching": (
@@ -174,6 +187,19 @@ def markdown(name: str, results: Results, old_table: str) -> str:
         elif row.title in old_lines:
             lines.append(old_lines[row.title])
     return "\n".join(lines)
+
+
+def features_markdown(cases: suite.Cases) -> str:
+    """A line has a feature's small case and its large one. A feature with no peer has no line."""
+    cells: dict[str, list[str]] = {}
+    for name, case in cases.items():
+        if peer := suite.fastest_peer(case):
+            cell = f"{case['size']:,} | **{suite.ratio(case):.2f}x** ({peer})"
+            cells.setdefault(name.partition("-")[0], []).append(cell)
+    lines = ["|  | small | ratio | large | ratio |", "| --- |" + " ---: |" * 4]
+    lines += [f"| `{name}` | {' | '.join(each)} |" for name, each in cells.items()]
+    means = [f"| {kind} | **{mean:.2f}x** |" for kind, mean in suite.means(cases).items()]
+    return "\n".join(["|  | geometric mean |", "| --- | ---: |", *means, "", *lines])
 
 
 def draw(rows: dict[str, Rounds]) -> None:
@@ -220,9 +246,13 @@ def draw(rows: dict[str, Rounds]) -> None:
 def publish(results: Results, with_chart: bool = True) -> None:
     def rewrite(block: re.Match[str]) -> str:
         opening, name, old_text, closing = block.groups()
+        if name == "features" and name in results:
+            return f"{opening}{features_markdown(results[name])}\n{closing}"
         if name in TABLES:
             return f"{opening}{markdown(name, results, old_text)}\n{closing}"
-        return f"{opening}{results['machines'].get(name, old_text.strip())}\n{closing}"
+        if name in results["machines"]:
+            return f"{opening}{results['machines'][name]}\n{closing}"
+        return block[0]
 
     blocks = re.compile(r"(<!-- table: (.+?) -->\n)(.*?)(<!-- end -->)", re.S)
     PAGE.write_text(blocks.sub(rewrite, PAGE.read_text(encoding="utf-8")), encoding="utf-8")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import client_jobs as clients
+import gil_jobs
 import loop_jobs
 import server_jobs as servers
 import socket_jobs
@@ -127,4 +128,16 @@ ON_WORKERS = [
     for workers, threads in [(1, "1 thread"), (2, "2 threads")]
 ]
 
-ROWS = {row.title: row for row in PROGRAMS + IN_EVERY_API + ON_A_LOOP + NATIVE_WAKES + ON_WORKERS}
+SHARING_THE_GIL = [
+    Row(title, job, ("asyncio", "uvloop", "zuvloop", "wakeloop"))
+    for title, job in [
+        ("request, beside a thread that computes", gil_jobs.server_beside_a_thread),
+        ("call on a thread, beside traffic", gil_jobs.call_beside_traffic),
+        ("call on a thread, beside a task that computes", gil_jobs.call_beside_a_task),
+    ]
+]
+
+ROWS = {
+    row.title: row
+    for row in PROGRAMS + IN_EVERY_API + ON_A_LOOP + SHARING_THE_GIL + NATIVE_WAKES + ON_WORKERS
+}

@@ -2,12 +2,12 @@
 
 In each round of a row, each runtime in turn does the job in a new process. A row is saved as soon
 as it ends. A free-threaded Python runs the rows of the workers, and any other Python the rest.
+The word "features" stands for the table of the suite in features/.
 """
 
 import argparse
 import contextlib
 import importlib.metadata
-import importlib.util
 import json
 import os
 import platform
@@ -21,8 +21,9 @@ import time
 
 import report
 import services
-from rows import PROGRAMS, ROWS, Row
-from runtimes import PYTHON_PEERS, TOKIO, environment_for, package_of
+from features import suite
+from rows import PROGRAMS, ROWS, SHARING_THE_GIL, Row
+from runtimes import PYTHON_PEERS, TOKIO, environment_for, is_installed
 from trial import Figures
 
 ROUNDS = 5
@@ -36,10 +37,6 @@ LIBRARIES = ("uvicorn", "httptools", "fastapi", "aiohttp", "websockets", "redis"
 
 class TrialFailed(Exception):
     pass
-
-
-def is_installed(runtime: str) -> bool:
-    return runtime == TOKIO or importlib.util.find_spec(package_of(runtime)) is not None
 
 
 def run_trial(row: Row, runtime: str, seconds: float, database_port: int) -> Figures:
@@ -69,11 +66,12 @@ def run_trial(row: Row, runtime: str, seconds: float, database_port: int) -> Fig
 def race(row: Row, is_smoke: bool) -> report.Rounds:
     """A runtime that fails has no rounds at all."""
     rounds = {runtime: [] for runtime in row.runtimes if is_installed(runtime)}
-    seconds = SECONDS_FOR_A_PROGRAM if row in PROGRAMS else SECONDS_FOR_A_SMALL_JOB
+    is_program = row in PROGRAMS + SHARING_THE_GIL
+    seconds = SECONDS_FOR_A_PROGRAM if is_program else SECONDS_FOR_A_SMALL_JOB
     racing = list(rounds)
     with contextlib.ExitStack() as stack:
         port = stack.enter_context(services.database(row.database)) if row.database else 0
-        if row in PROGRAMS:
+        if is_program:
             stack.enter_context(services.cores_kept_awake())
         for _ in range(1 if is_smoke else ROUNDS):
             for runtime in list(racing):
@@ -89,12 +87,11 @@ def race(row: Row, is_smoke: bool) -> report.Rounds:
     return rounds
 
 
-def describe_machine() -> str:
+def describe_machine(packages: list[str], *others: str) -> str:
     about = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
     processor = re.search(r"Model name: *(.+)|$", about)[1] or "an unknown processor"
-    packages = ["tonio"] if IS_FREE_THREADED else [*PYTHON_PEERS[1:], *LIBRARIES]
     versions = [f"{n} {importlib.metadata.version(n)}" for n in filter(is_installed, packages)]
-    versions += [] if IS_FREE_THREADED else [services.tokio_version()]
+    versions += others
     return (
         f"CPython {platform.python_version()}{'t' * IS_FREE_THREADED} on {platform.system()} "
         f"{platform.machine()}, {os.cpu_count()} cores ({processor}), with {', '.join(versions)}."
@@ -106,19 +103,36 @@ def choose_rows(parser: argparse.ArgumentParser, names: list[str]) -> list[Row]:
     chosen = set()
     for name in names:
         titles = [row.title for row in rows if name.lower() in row.title.lower()]
-        if not titles:
+        if not titles and (name != "features" or IS_FREE_THREADED):
             parser.error(f"no row has {name!r} in its title: {'; '.join(r.title for r in rows)}")
         chosen.update([name] if name in titles else titles)
     return [row for row in rows if row.title in chosen or not names]
 
 
-def prepare() -> None:
+def prepare(rows: list[Row]) -> dict[str, str]:
+    """Builds what the rows need, and gives the line that describes their machine."""
     services.BUILD.mkdir(parents=True, exist_ok=True)
-    if not IS_FREE_THREADED:
-        if missing := services.missing_packages():
-            sys.exit(f"The benchmarks need more of Debian: apt-get install {' '.join(missing)}")
-        services.build_tokio_program()
-        services.build_native_wake()
+    if IS_FREE_THREADED:
+        return {"workers machine": describe_machine(["tonio"])}
+    if all(row in SHARING_THE_GIL for row in rows):
+        if rows and not services.find("wrk"):
+            sys.exit("The benchmarks need more of Debian: apt-get install wrk")
+        return {}
+    if missing := services.missing_packages():
+        sys.exit(f"The benchmarks need more of Debian: apt-get install {' '.join(missing)}")
+    services.build_tokio_program()
+    services.build_native_wake()
+    return {"machine": describe_machine([*PYTHON_PEERS[1:], *LIBRARIES], services.tokio_version())}
+
+
+def race_features(results: report.Results) -> list[str]:
+    """Returns what failed. Then nothing is saved, since a missing peer would flatter wakeloop."""
+    cases, failed = suite.measure()
+    if not failed:
+        results["features"] = cases
+        results["machines"]["features machine"] = describe_machine(list(suite.PEERS[1:]))
+        report.save(results)
+    return [f"features on {loop}" for loop in failed]
 
 
 def main() -> None:
@@ -128,13 +142,16 @@ def main() -> None:
     parser.add_argument("--smoke", action="store_true", help="do each job once, and save nothing")
     options = parser.parse_args()
     rows, results, failed = choose_rows(parser, options.rows), report.load(), []
-    prepare()
+    results["machines"] |= prepare(rows)
+    with_features = "features" in options.rows or not (options.rows or IS_FREE_THREADED)
     if options.resume:
+        with_features = with_features and "features" not in results
         rows = [row for row in rows if not report.is_complete(results, row.title)]
     elif not options.smoke:  # Or --resume would take an older run's rows for this one's.
         for row in rows:
             results["rows"].pop(row.title, None)
-    results["machines"]["workers machine" if IS_FREE_THREADED else "machine"] = describe_machine()
+        if with_features:
+            results.pop("features", None)
 
     start = time.monotonic()
     for number, row in enumerate(rows, 1):
@@ -148,6 +165,7 @@ def main() -> None:
         elapsed = time.monotonic() - start
         print(f"[{number}/{len(rows)}, {elapsed:.0f} s] {row.title}: {line}", flush=True)
     if not options.smoke:
+        failed += race_features(results) if with_features else []
         report.publish(results, with_chart=not IS_FREE_THREADED)
     if failed:
         sys.exit(f"These failed: {'; '.join(failed)}")

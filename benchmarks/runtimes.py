@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-import importlib
+import importlib.util
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 HOST = "127.0.0.1"
@@ -30,6 +30,10 @@ def package_of(runtime: str) -> str:
     return runtime.split()[0]
 
 
+def is_installed(runtime: str) -> bool:
+    return runtime == TOKIO or importlib.util.find_spec(package_of(runtime)) is not None
+
+
 def environment_for(runtime: str) -> dict[str, str]:
     """For a new process. The shell's own settings of wakeloop would change what is measured."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("WAKELOOP_")}
@@ -51,18 +55,30 @@ def watching(runtime: str) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext()
 
 
-def run_on(runtime: str, main: Callable[[], Awaitable[Any]], workers: int = 0) -> Any:
-    """A loop watches one idle socket, as a real program's does, so each turn must ask for I/O."""
-    if runtime == "trio":
-        return importlib.import_module("trio").run(main)
-    if runtime == "tonio":
-        return importlib.import_module("tonio.colored").run(main(), threads=workers)
+@contextlib.contextmanager
+def started(runtime: str, workers: int = 0) -> Iterator[Callable[[Any], Any]]:
+    """Gives a function that runs a coroutine, on the same loop each time.
+
+    A loop watches one idle socket, as a real program's does, so each turn must ask for I/O.
+    """
     if workers:
-        return importlib.import_module("wakeloop").run(main(), workers=workers)
+        with importlib.import_module("wakeloop").Executor(workers=workers) as executor:
+            yield executor.block_on
+        return
     with (
         watching(runtime),
         socket.create_server((HOST, 0)) as idle,
         asyncio.Runner(loop_factory=loop_factory(runtime)) as runner,
     ):
         runner.get_loop().add_reader(idle.fileno(), print)
-        return runner.run(main())
+        yield runner.run
+        runner.get_loop().remove_reader(idle.fileno())
+
+
+def run_on(runtime: str, main: Callable[[], Awaitable[Any]], workers: int = 0) -> Any:
+    if runtime == "trio":
+        return importlib.import_module("trio").run(main)
+    if runtime == "tonio":
+        return importlib.import_module("tonio.colored").run(main(), threads=workers)
+    with started(runtime, workers) as run:
+        return run(main())

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from functools import partial
 from typing import Any
 
 from apis import api_of
@@ -27,6 +27,7 @@ def listen() -> tuple[socket.socket, Address]:
     return listener, listener.getsockname()
 
 
+@functools.cache
 def tls_contexts() -> tuple[ssl.SSLContext, ssl.SSLContext]:
     """A server's, and that of a client which trusts it."""
     import trustme
@@ -48,14 +49,18 @@ class Echo:
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            handlers.add(task := asyncio.current_task())
             while data := await reader.read(READ_SIZE):
                 writer.write(data)
                 await writer.drain()
             writer.close()
+            handlers.remove(task)
 
+        handlers = set()
         server = await asyncio.start_server(serve, sock=listener, ssl=self.server_tls)
         yield
         server.close()
+        await asyncio.gather(*handlers)
 
     async def connect(self, address: Address) -> Any:
         return await asyncio.open_connection(*address, ssl=self.client_tls)
@@ -72,25 +77,32 @@ class Echo:
 
 
 class NativeEcho(Echo):
+    """With an accept loop that is written by hand."""
+
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
         import wakeloop as wl
 
+        self.wl, self.open_stream = wl, wl.net.TcpStream.connect
+        with wl.net.TcpListener(listener) as owner:
+            acceptor = wl.spawn(self.accept(owner))
+            yield
+            acceptor.cancel()
+            await asyncio.wait([acceptor])
+
+    async def accept(self, listener: Any) -> None:
         async def serve(stream: Any) -> None:
             if self.server_tls:
                 stream = await stream.start_tls(self.server_tls)
             with stream:
-                while data := await stream.read(READ_SIZE):
-                    await stream.write_all(data)
+                await self.answer(stream)
 
-        async def accept(listener: wl.net.TcpListener) -> None:
-            while True:
-                wl.spawn(serve((await listener.accept())[0]))
+        while True:
+            self.wl.spawn(serve((await listener.accept())[0]))
 
-        self.open_stream = wl.net.TcpStream.connect
-        acceptor = wl.spawn(accept(wl.net.TcpListener(listener)))
-        yield
-        acceptor.cancel()
+    async def answer(self, stream: Any) -> None:
+        while data := await stream.read(READ_SIZE):
+            await stream.write_all(data)
 
     async def connect(self, address: Address) -> Any:
         stream = await self.open_stream(*address)
@@ -103,6 +115,11 @@ class NativeEcho(Echo):
 
     async def close(self, stream: Any) -> None:
         stream.close()
+
+
+class ServedEcho(NativeEcho):
+    async def accept(self, listener: Any) -> None:
+        await self.wl.net.serve(listener, self.answer, tls=self.server_tls)
 
 
 class TrioEcho(Echo):
@@ -137,36 +154,47 @@ class TrioEcho(Echo):
         await stream.aclose()
 
 
-def echo_of(runtime: str, is_secure: bool) -> Echo:
-    return {NATIVE: NativeEcho, "trio": TrioEcho}.get(runtime, Echo)(is_secure)
+def echo_of(runtime: str, is_secure: bool, native: type[Echo] = NativeEcho) -> Echo:
+    return {NATIVE: native, "trio": TrioEcho}.get(runtime, Echo)(is_secure)
 
 
-async def round_trips(trial: Trial, is_secure: bool = False) -> Figures:
+async def round_trips(
+    trial: Trial, clients: int = 20, trips: int = 25, is_secure: bool = False
+) -> Figures:
     api, echo = api_of(trial.runtime), echo_of(trial.runtime, is_secure)
     listener, address = listen()
 
     async def batch() -> int:
-        await api.together([partial(echo.talk, stream, 25) for stream in streams])
-        return 25 * len(streams)
+        await api.together([functools.partial(echo.talk, stream, trips) for stream in streams])
+        return trips * clients
 
     async with echo.serving(listener):
-        streams = [await echo.connect(address) for _ in range(20)]
-        return await trial.time(batch)
+        streams = [await echo.connect(address) for _ in range(clients)]
+        figures = await trial.time(batch)
+        for stream in streams:
+            await echo.close(stream)
+    return figures
 
 
-async def connections(trial: Trial) -> Figures:
-    api, echo = api_of(trial.runtime), echo_of(trial.runtime, is_secure=False)
+async def connections(
+    trial: Trial,
+    clients: int = 10,
+    visits: int = 10,
+    is_secure: bool = False,
+    native: type[Echo] = NativeEcho,
+) -> Figures:
+    api, echo = api_of(trial.runtime), echo_of(trial.runtime, is_secure, native)
     listener, address = listen()
 
     async def visit_often() -> None:
-        for _ in range(10):
+        for _ in range(visits):
             stream = await echo.connect(address)
             await echo.talk(stream, 1)
             await echo.close(stream)
 
     async def batch() -> int:
-        await api.together([visit_often] * 10)
-        return 100
+        await api.together([visit_often] * clients)
+        return clients * visits
 
     async with echo.serving(listener):
         return await trial.time(batch)

@@ -1,5 +1,6 @@
 """Batches of work for tasks and the toolkit, in any API. Most have a twin in tokio/src/tasks.rs."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -7,42 +8,57 @@ from apis import Api, AsyncFunction, api_of
 from trial import Figures, Trial
 
 
-async def time_in_api(batch: Callable[[Api], Awaitable[int]], trial: Trial) -> Figures:
-    return await trial.time(partial(batch, api_of(trial.runtime)))
+async def time_in_api(batch: Callable[..., Awaitable[int]], trial: Trial, *size: int) -> Figures:
+    return await trial.time(partial(batch, api_of(trial.runtime), *size))
 
 
 async def nothing() -> None:
     pass
 
 
-async def switch(api: Api) -> int:
+async def switch(api: Api, tasks: int = 100, turns: int = 200) -> int:
     async def take_turns(pause: AsyncFunction = api.pause) -> None:
-        for _ in range(200):
+        for _ in range(turns):
             await pause()
+        finished.append(True)
 
-    await api.together([take_turns] * 100)
-    return 20_000
-
-
-async def spawn(api: Api) -> int:
-    await api.together([nothing] * 500)
-    return 500
+    finished = []
+    await api.together([take_turns] * tasks)
+    assert len(finished) == tasks
+    return tasks * turns
 
 
-async def group_child(api: Api) -> int:
-    await api.in_group([nothing] * 100)
-    return 100
+async def run_empty_tasks(run_all: AsyncFunction, tasks: int) -> int:
+    """Only the last leaves a mark, so that the rest time nothing but the runtime."""
+
+    async def last() -> None:
+        finished.append(True)
+
+    finished = []
+    await run_all([nothing] * (tasks - 1) + [last])
+    assert finished
+    return tasks
 
 
-async def sleep(api: Api) -> int:
-    """There are so many sleepers that the loop is seldom idle."""
+def spawn(api: Api, tasks: int = 500) -> Awaitable[int]:
+    return run_empty_tasks(api.together, tasks)
+
+
+def group_child(api: Api, tasks: int = 100) -> Awaitable[int]:
+    return run_empty_tasks(api.in_group, tasks)
+
+
+async def sleep(api: Api, tasks: int = 4000) -> int:
+    """With thousands of sleepers, the loop is seldom idle."""
 
     async def nap(seconds: float) -> None:
         for _ in range(5):
             await api.sleep(seconds)
 
-    await api.together([partial(nap, 0.001 + index % 97 / 100_000) for index in range(4000)])
-    return 20_000
+    start = time.monotonic()
+    await api.together([partial(nap, 0.001 + index % 97 / 100_000) for index in range(tasks)])
+    assert time.monotonic() - start > 0.002  # Some loops wake early.
+    return tasks * 5
 
 
 async def pass_numbers(api: Api, count: int, send: AsyncFunction, receive: AsyncFunction) -> int:
@@ -58,39 +74,42 @@ async def pass_numbers(api: Api, count: int, send: AsyncFunction, receive: Async
     return count
 
 
-async def channel(api: Api) -> int:
-    return await pass_numbers(api, 5000, *api.channel(16))
+async def channel(api: Api, capacity: int = 16, messages: int = 5000) -> int:
+    return await pass_numbers(api, messages, *api.channel(capacity))
 
 
-async def select(api: Api) -> int:
-    """Each message comes by the second of two channels, which holds one."""
-    (_keeps_it_open, silent), (send, receive) = api.channel(1), api.channel(1)
-    return await pass_numbers(api, 500, send, partial(api.first, silent, receive))
+async def select(api: Api, channels: int = 2, messages: int = 500) -> int:
+    """Each message comes by the last of the channels, which holds one."""
+    sends, receives = zip(*[api.channel(1) for _ in range(channels)], strict=True)
+    return await pass_numbers(api, messages, sends[-1], partial(api.first, *receives))
 
 
-async def timeout(api: Api) -> int:
+async def timeout(api: Api, messages: int = 1000) -> int:
     """Each message is waited for under a limit, which is never reached."""
     send, receive = api.channel(1)
-    return await pass_numbers(api, 1000, send, partial(api.in_time, receive))
+    return await pass_numbers(api, messages, send, partial(api.in_time, receive))
 
 
-async def lock(api: Api) -> int:
+async def lock(api: Api, tasks: int = 50, visits: int = 50, permits: int = 1) -> int:
     """Every visit finds the lock held, and lets the others run while it holds it."""
-    shared = api.lock()
+    shared = api.lock() if permits == 1 else api.toolkit.Semaphore(permits)
 
     async def contend() -> None:
-        for _ in range(50):
+        for _ in range(visits):
             async with shared:
                 await api.pause()
+        finished.append(True)
 
-    await api.together([contend] * 50)
-    return 2500
+    finished = []
+    await api.together([contend] * tasks)
+    assert len(finished) == tasks and not shared.locked()
+    return tasks * visits
 
 
-async def thread_call(api: Api) -> int:
+async def thread_call(api: Api, tasks: int = 10, calls: int = 50) -> int:
     async def call_often() -> None:
-        for _ in range(50):
-            await api.in_thread(int)
+        for _ in range(calls):
+            assert await api.in_thread(int) == 0
 
-    await api.together([call_often] * 10)
-    return 500
+    await api.together([call_often] * tasks)
+    return tasks * calls
