@@ -114,9 +114,10 @@ async def among_sleepers(trial: Trial, tasks: int, look: Callable[[Api, int], No
         look(api, tasks)
         return 1
 
-    sleepers = Sleepers(api := api_of(trial.runtime))
+    api = api_of(trial.runtime)
+    sleepers = Sleepers(api, tasks)
     handles = [api.spawn(sleepers.sleep()) for _ in range(tasks)]
-    await sleepers.wait_for(tasks)
+    await sleepers.wait()
     figures = await trial.time(batch)
     await cancel_and_wait(handles)
     return figures

@@ -108,7 +108,7 @@ async def given_up(trial: Trial, pairs: int) -> Figures:
             self.undone.append(value)
             return True
 
-    async def fail() -> None:
+    def fail(cx: Any) -> None:
         raise LookupError
 
     async def batch() -> int:
@@ -116,13 +116,15 @@ async def given_up(trial: Trial, pairs: int) -> Figures:
         if api.wl:
             claims = [Claim(is_ready, undone) for is_ready in (True, False) * pairs]
             with contextlib.suppress(LookupError):
-                await api.join(*claims, fail())
+                await api.join(*claims, api.wl.poll_fn(fail))
         else:
-            claims = [asyncio.get_running_loop().create_future() for _ in range(2 * pairs)]
+            make = asyncio.get_running_loop().create_future
+            claims, failure = [make() for _ in range(2 * pairs)], make()
+            failure.set_exception(LookupError())
             for claim in claims[::2]:
                 claim.set_result(True)
             try:
-                await api.join(*claims, fail())
+                await api.join(*claims, failure)
             except LookupError:
                 undone = [False if claim.cancel() else claim.result() for claim in claims]
         assert len(undone) == 2 * pairs and set(undone) == {True, False}

@@ -26,22 +26,24 @@ async def fail_after_a_pause(api: Api) -> None:
 class Sleepers:
     """Coroutines that wait to be cancelled."""
 
-    def __init__(self, api: Api) -> None:
-        self.api, self.begun, self.ended = api, [], []
+    def __init__(self, api: Api, count: int) -> None:
+        self.api, self.count, self.begun, self.ended = api, count, [], []
+        self.all_asleep = api.toolkit.Event()
 
     async def sleep(self) -> None:
         self.begun.append(True)
+        if len(self.begun) == self.count:
+            self.all_asleep.set()
         try:
             await self.api.sleep(DISTANT_LIMIT)
         finally:
             self.ended.append(True)
 
-    async def wait_for(self, count: int) -> None:
-        while len(self.begun) < count:
-            await self.api.pause()
+    async def wait(self) -> None:
+        await self.all_asleep.wait()
 
-    async def fail_after(self, count: int) -> None:
-        await self.wait_for(count)
+    async def wait_and_fail(self) -> None:
+        await self.all_asleep.wait()
         raise LookupError
 
 
@@ -104,9 +106,9 @@ async def failing_tasks(api: Api, tasks: int) -> int:
 
 
 async def cancel_tasks(api: Api, tasks: int) -> int:
-    sleepers = Sleepers(api)
+    sleepers = Sleepers(api, tasks)
     handles = [api.spawn(sleepers.sleep()) for _ in range(tasks)]
-    await sleepers.wait_for(tasks)
+    await sleepers.wait()
     await cancel_and_wait(handles)
     assert len(sleepers.ended) == tasks
     return tasks
@@ -199,11 +201,11 @@ async def join(api: Api, children: int) -> int:
 
 async def join_fails(api: Api, children: int) -> int:
     """`gather` leaves the other children running, so asyncio's way must cancel them."""
-    sleepers = Sleepers(api)
+    sleepers = Sleepers(api, children)
     others = [sleepers.sleep() for _ in range(children)]
     others = others if api.wl else list(map(api.spawn, others))
     try:
-        await api.join(*others, sleepers.fail_after(children))
+        await api.join(*others, sleepers.wait_and_fail())
     except LookupError:
         if not api.wl:
             await cancel_and_wait(others)
@@ -212,8 +214,8 @@ async def join_fails(api: Api, children: int) -> int:
 
 
 async def select_losers(api: Api, losers: int) -> int:
-    sleepers = Sleepers(api)
-    children = [*[sleepers.sleep() for _ in range(losers)], sleepers.wait_for(losers)]
+    sleepers = Sleepers(api, losers)
+    children = [*[sleepers.sleep() for _ in range(losers)], sleepers.wait()]
     if api.wl:
         await api.wl.select(*children)
     else:
@@ -225,13 +227,13 @@ async def select_losers(api: Api, losers: int) -> int:
 
 
 async def group_fails(api: Api, children: int) -> int:
-    sleepers = Sleepers(api)
+    sleepers = Sleepers(api, children)
     try:
         async with api.toolkit.TaskGroup() as group:
             spawn = group.spawn if api.wl else group.create_task
             for _ in range(children):
                 spawn(sleepers.sleep())
-            spawn(sleepers.fail_after(children))
+            spawn(sleepers.wait_and_fail())
     except* LookupError:
         pass
     assert len(sleepers.ended) == children
@@ -239,11 +241,11 @@ async def group_fails(api: Api, children: int) -> int:
 
 
 async def group_cancelled(api: Api, children: int) -> int:
-    sleepers = Sleepers(api)
+    sleepers = Sleepers(api, children)
     async with api.toolkit.TaskGroup() as group:
         spawn = group.spawn_local if api.wl else group.create_task
         tasks = [spawn(sleepers.sleep()) for _ in range(children)]
-        await sleepers.wait_for(children)
+        await sleepers.wait()
         for each in [group] if api.wl else tasks:
             each.cancel()
     assert len(sleepers.ended) == children
@@ -282,16 +284,16 @@ async def unordered_with_a_limit(api: Api, limit: int, children: int = 500) -> i
 
 
 async def unordered_left_early(api: Api, children: int) -> int:
-    sleepers = Sleepers(api)
+    sleepers = Sleepers(api, children)
     if api.wl:
-        results = api.wl.Unordered([sleepers.wait_for(children)])
+        results = api.wl.Unordered([sleepers.wait()])
         for _ in range(children):
             results.push(sleepers.sleep())
         await anext(results)
         await results.aclose()
     else:
         tasks = [api.spawn(sleepers.sleep()) for _ in range(children)]
-        await next(iter(asyncio.as_completed([*tasks, sleepers.wait_for(children)])))
+        await next(iter(asyncio.as_completed([*tasks, sleepers.wait()])))
         await cancel_and_wait(tasks)
     assert len(sleepers.ended) == children
     return children
