@@ -12,7 +12,9 @@ from wakeloop.core.thread_state cimport fork_count
 from wakeloop.ffi.csrc cimport WL_READABLE, WL_WRITABLE, wl_bell_ring, wl_event
 from wakeloop.ffi.socket_calls cimport close_descriptor, last_os_error
 
+import inspect
 import os
+import select
 import selectors
 import threading
 import weakref
@@ -193,7 +195,9 @@ register_at_fork(after_in_child=_close_inherited_selectors)
 
 
 cdef Poller new_poller():
-    name = os.environ.get("WAKELOOP_REACTOR") or POLLER_NAMES[0]
+    # gevent and eventlet patch `select` and `selectors`. Their threads run only during such a wait.
+    default = POLLER_NAMES[0] if inspect.isbuiltin(select.select) else POLLER_NAMES[-1]
+    name = os.environ.get("WAKELOOP_REACTOR") or default
     if name not in POLLER_NAMES:
         choices = " or ".join(map(repr, POLLER_NAMES))
         raise ValueError(f"WAKELOOP_REACTOR is {name!r}: set it to {choices}")
