@@ -94,6 +94,7 @@ cdef class AsyncioFuture(Completion, FutureAttributes):
 # Libraries set attributes of their own on futures.
 cdef AsyncioFuture sample = AsyncioFuture.__new__(AsyncioFuture)
 install_dict(sample, wl_dict_slot(sample))
+sample = None  # Or a search of the heap would find it.
 
 
 cdef int attach(Completion future, Runtime runtime) except -1:

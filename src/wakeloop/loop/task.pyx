@@ -312,6 +312,7 @@ cdef class Task(RawTask, TaskAttributes):
 
 cdef Task sample = Task.__new__(Task)
 install_dict(sample, wl_dict_slot(sample))
+sample = None  # Or a search of the heap would find it.
 
 
 @cython.final

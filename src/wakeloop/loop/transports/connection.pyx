@@ -344,6 +344,7 @@ cdef class Connection:
 # Tests replace a transport's methods, and libraries set attributes of their own.
 cdef Connection sample = Connection.__new__(Connection)
 install_dict(sample, wl_dict_slot(sample))
+sample = None  # Or a search of the heap would find it.
 
 
 cdef object address_or_none(method):
