@@ -22,7 +22,7 @@ needs_threads_after_fork = pytest.mark.skipif(
 needs_thread_count = pytest.mark.skipif(bool(EMULATOR), reason="qemu adds a thread of its own")
 needs_seccomp = pytest.mark.skipif(bool(EMULATOR), reason="qemu refuses seccomp filters")
 needs_resets = pytest.mark.skipif(EMULATOR == "wine", reason="Wine shows a reset as a plain end")
-needs_symlinks = pytest.mark.skipif(EMULATOR == "wine", reason="Wine makes no symbolic links")
+needs_symlinks = pytest.mark.skipif(os.name == "nt", reason="a symbolic link needs a privilege")
 needs_icmp = pytest.mark.skipif(EMULATOR == "wine", reason="Wine reports no refused datagram")
 needs_debugger = pytest.mark.skipif(bool(EMULATOR), reason="qemu cannot read another's memory")
 needs_a_way_to_ring = pytest.mark.skipif(

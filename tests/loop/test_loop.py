@@ -198,8 +198,9 @@ async def test_a_cancelled_sock_recv_leaves_the_data(loop):
 async def test_a_refused_connection_names_the_address(loop):
     with socket.socket() as deaf:
         deaf.bind((HOST, 0))
-        with pytest.raises(ConnectionRefusedError, match=f"Connect call failed.*{HOST}"):
-            await loop.create_connection(asyncio.Protocol, *deaf.getsockname())
+        address = deaf.getsockname()  # On macOS it refuses only once it is closed.
+    with pytest.raises(ConnectionRefusedError, match=f"Connect call failed.*{HOST}"):
+        await loop.create_connection(asyncio.Protocol, *address)
 
 
 @beside_the_selector_loop
