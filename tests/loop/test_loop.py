@@ -10,7 +10,6 @@ import socket
 import sys
 import threading
 import time
-import types
 import weakref
 
 import pytest
@@ -291,9 +290,8 @@ def test_a_virtual_timeout_still_ends_the_wait_for_a_child_that_hangs():
 
 
 def test_nest_asyncio_is_refused_before_it_changes_the_class():
-    patch = types.FunctionType((lambda self: None).__code__, {"__name__": "nest_asyncio"})
     with pytest.raises(ValueError, match="not re-entrant"):
-        EventLoop.run_forever = patch
+        EventLoop.run_forever = lambda self: self._run_once()
     assert wl.run(asyncio.sleep(0, "unharmed")) == "unharmed"
 
 

@@ -44,10 +44,12 @@ class NoSelector:
 
 
 class RefusesNesting(type):
-    """nest_asyncio would swap in a copy of asyncio's turn, which finds nothing here to run."""
+    """nest_asyncio and its copies would run asyncio's turn, which finds nothing here to run."""
 
     def __setattr__(cls, name: str, value: object) -> None:
-        if str(getattr(value, "__module__", "")).startswith("nest_asyncio"):
+        # Their first patch takes the turns itself. A method that only wraps ours is let through.
+        takes_turns = hasattr(value, "__code__") and "_run_once" in value.__code__.co_names
+        if takes_turns and value is not AsyncioLoop.run_forever:
             raise ValueError(
                 "nest_asyncio cannot patch a wakeloop loop, which is not re-entrant: await the "
                 "inner call, run it on another thread, or use asyncio's own loop"
@@ -73,6 +75,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     )
 
     _closed: bool
+    _thread_id: int | None
 
     def __init__(
         self, *, clock: Clock = "real", seed: int | None = None, tasks: Tasks | None = None
@@ -113,6 +116,10 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
 
     def _run_once(self) -> None:
         """`run_forever` calls this for each turn. Here one call runs them all."""
+        if self._thread_id is None:  # The program is stepping a stopped loop by hand.
+            self.stop()
+            self.run_forever()
+            return
         try:
             self._ticked = bool(self._run_turns(self._ticking))
         finally:
