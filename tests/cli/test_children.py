@@ -89,7 +89,7 @@ def test_sigusr1_prints_a_childs_dump_and_it_goes_on(shell, method):
 
 @pytest.mark.parametrize("command", ["run", "trace"])
 @pytest.mark.parametrize(
-    ("module", "cure"), [("server", "no loop_factory"), ("uvicorn", "--loop wakeloop:new_event")]
+    ("module", "cure"), [("server", "no loop_factory"), ("uvicorn", "loop option at auto")]
 )
 def test_another_loop_is_named_once_with_the_cure(shell, command, module, cure):
     shell.write("app.py", f"import {module}")

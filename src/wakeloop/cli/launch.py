@@ -5,21 +5,22 @@ import io
 import os
 import pkgutil
 import runpy
+import shutil
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
 from os.path import realpath
 from types import CodeType, ModuleType, TracebackType
-from typing import Any, NamedTuple
+from typing import Any
 
 from wakeloop.system.commands import path_as_python_gives
 
 
-class Program(NamedTuple):
+class Program:
     """What would follow `python` on a command line."""
 
-    target: str
-    arguments: list[str]
-    is_module: bool
+    def __init__(self, target: str, arguments: list[str], is_module: bool) -> None:
+        self.target = target if is_module or os.path.exists(target) else script_on_path(target)
+        self.arguments, self.is_module = arguments, is_module
 
     def words(self) -> list[str]:
         return [*["-m"] * self.is_module, self.target, *self.arguments]
@@ -60,6 +61,16 @@ class Program(NamedTuple):
         except BaseException as error:
             hide_our_frames(error)
             raise
+
+
+def script_on_path(name: str) -> str:
+    """The path of the command `name` if it is written in Python, and else `name`."""
+    if (path := shutil.which(name, os.R_OK | os.X_OK)) is None:
+        return name
+    with open(path, "rb") as file:
+        # If Python's path has a space, pip names it on the second line. On Windows it makes a zip.
+        is_script = file.read(2) == b"#!" and b"python" in file.readline() + file.readline()
+    return path if is_script or pkgutil.get_importer(path) else name
 
 
 def forget_shadowed_modules() -> None:

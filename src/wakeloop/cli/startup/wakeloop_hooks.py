@@ -22,7 +22,7 @@ LOOP, RECEIPT = "WAKELOOP_COMMAND_LOOP", "WAKELOOP_COMMAND_RECEIPT"
 RAN = "ran"
 
 CURES = {
-    "uvicorn": "give uvicorn --loop {loop}",
+    "uvicorn": "leave uvicorn's loop option at auto",
     "hypercorn": "give hypercorn --worker-class asyncio",
     "granian": "give granian --loop asyncio",
     "sanic": "set SANIC_USE_UVLOOP=false",
@@ -60,30 +60,30 @@ def install(loop: str, receipt: str = "") -> None:
     switch = Switch(loop, receipt)
     if "asyncio" in sys.modules:
         switch.apply(sys.modules["asyncio"])
-    else:
-        sys.meta_path.insert(0, switch)
+    sys.meta_path.insert(0, switch)
     if not receipt and hasattr(_signal, "SIGUSR1"):
         dump_on(_signal.SIGUSR1)
 
 
 class Switch:
-    """Puts asyncio on one loop. As an import hook, it waits for asyncio to be imported."""
+    """Puts asyncio on one loop. As an import hook, it waits for asyncio and for uvicorn."""
 
     def __init__(self, loop: str, receipt: str) -> None:
         self.loop = loop
         self.receipt = receipt
         self.made: set[type] = set()
 
-    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name) if name == "asyncio" else None
+    def find_spec(self, name: str, path: Any = None, *_: object, **__: object) -> ModuleSpec | None:
+        changes = {"asyncio": self.apply, "uvicorn.loops.auto": leave_choice_to_asyncio}
+        spec: Any = PathFinder.find_spec(name, path) if name in changes else None
         if spec is None:
             return None
         execute = spec.loader.exec_module
 
         def execute_and_apply(module: Any) -> None:
             execute(module)
-            if hasattr(module, "_set_running_loop"):  # A zip file's modules share one loader.
-                self.apply(module)
+            if module.__name__ == name:  # A zip file's modules share one loader.
+                changes[name](module)
 
         spec.loader.exec_module = execute_and_apply
         return spec  # type: ignore[no-any-return]
@@ -130,9 +130,7 @@ class Switch:
                 self.report(RAN)
         else:
             problem = f"the program ran a loop of its own choice, {kind.__module__}.{kind.__name__}"
-            # A comparison gives every loop the same arguments, so they cannot name one.
-            advice = cure().format(loop="none" if self.receipt else "wakeloop:new_event_loop")
-            self.report(f"{problem}, in place of {self.loop}: {advice}")
+            self.report(f"{problem}, in place of {self.loop}: {cure()}")
 
     def report(self, line: str) -> None:
         if line in reported:
@@ -142,6 +140,12 @@ class Switch:
             write(self.receipt, "a", "utf-8", f"{line}\n")
         else:
             tell(f"wakeloop: {line}\n")
+
+
+def leave_choice_to_asyncio(auto: Any) -> None:
+    """uvicorn would take any faster loop that is installed. Before 0.36 it did so by a policy."""
+    auto.auto_loop_factory = lambda use_subprocess=False: sys.modules["asyncio"].new_event_loop
+    auto.auto_loop_setup = lambda use_subprocess=False: None
 
 
 def package_of(module: object) -> str:
