@@ -144,13 +144,18 @@ static void retire(request **slot) {
     *slot = NULL;
 }
 
-static int add_request(wl_poller *poller, int fd, int interest) {
-    SOCKET base;
+static int ask_for_socket(SOCKET layer, DWORD question, SOCKET *answer) {
     DWORD size;
-    /* Some layers refuse the first question, and answer the second. */
-    if (WSAIoctl(fd, BASE_HANDLE_IOCTL, NULL, 0, &base, sizeof base, &size, NULL, NULL) &&
-        WSAIoctl(fd, POLL_HANDLE_IOCTL, NULL, 0, &base, sizeof base, &size, NULL, NULL))
-        return fail(WSAGetLastError());
+    return WSAIoctl(layer, question, NULL, 0, answer, sizeof *answer, &size, NULL, NULL);
+}
+
+static int add_request(wl_poller *poller, int fd, int interest) {
+    SOCKET base, next;
+    /* Some layers refuse to name the base. They do name the next layer, which is then asked. */
+    for (SOCKET layer = fd; ask_for_socket(layer, BASE_HANDLE_IOCTL, &base); layer = next) {
+        int cause = WSAGetLastError();
+        if (ask_for_socket(layer, POLL_HANDLE_IOCTL, &next) || next == layer) return fail(cause);
+    }
     group *shared = group_for(poller, fd);
     if (!shared) return -1;
     request *asking = malloc(sizeof *asking);

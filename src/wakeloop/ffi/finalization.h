@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "sys/clock.h"
 #include "sys/threads.h"
 
 enum { WL_GUARD_CLOSED = 1, WL_ONE_CALLER = 2 };
@@ -30,7 +31,8 @@ static inline void wl_guard_leave(void) {
 /* It waits two seconds at most, so that a waker which blocks cannot keep the process alive. */
 static inline void wl_guard_close(void) {
     atomic_fetch_or(&wl_finalization_guard, WL_GUARD_CLOSED);
-    for (int i = 0; i < 2000 && atomic_load(&wl_finalization_guard) != WL_GUARD_CLOSED; i++)
+    double deadline = wl_monotonic() + 2;
+    while (atomic_load(&wl_finalization_guard) != WL_GUARD_CLOSED && wl_monotonic() < deadline)
         wl_sleep_a_millisecond();
 }
 
