@@ -4,11 +4,13 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+# Not an absolute path, which could have a space in it.
+BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
 .PHONY: demo check test build lint strict sanitize proofs conformance packaging platforms soak
-.PHONY: bench bench-workers clean
+.PHONY: bench bench-features bench-workers clean
+.DELETE_ON_ERROR:
 .PRECIOUS: $(VENV)/.has-%
 
 demo: build
@@ -36,7 +38,7 @@ build: $(VENV)/.has-build
 lint: build $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	PATH="$(BIN):$$PATH" cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32 --follow-imports silent $$(find src -name 'windows_*.py')
 	$(BIN)/python -m mypy.stubtest wakeloop --concise --allowlist tests/stubtest_allowlist.txt
@@ -51,7 +53,7 @@ SANITIZED := build/sanitized-$(notdir $(VENV))
 sanitize: build $(VENV)/.has-test
 	CFLAGS='-O1 -fwrapv $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
 		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
-	PYTHONPATH=$(abspath $(SANITIZED))/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	PYTHONPATH="$(abspath $(SANITIZED))/lib" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD=$$(cc -print-file-name=libasan.so) $(BIN)/python -m pytest -q $(ARGS)
 
 proofs:
@@ -62,7 +64,7 @@ conformance: build
 	conformance/run $(BIN)/python $(SUITES)
 
 packaging:
-	.ci/packaging $(PYTHON)
+	.ci/packaging "$(PYTHON)"
 
 # The tests on Windows and on x86-64, under emulators, and a build for each platform that cannot be run.
 platforms:
@@ -82,6 +84,10 @@ soak: build
 bench: build $(VENV)/.has-bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
+# Each feature beside its peers.
+bench-features: build $(VENV)/.has-bench
+	$(BIN)/python benchmarks/features/run.py $(ARGS)
+
 # The rows that need a free-threaded Python, with TonIO as their one peer.
 bench-workers: build $(VENV)/.has-bench-workers
 	$(BIN)/python benchmarks/run.py $(ARGS)
@@ -91,7 +97,8 @@ clean:
 	find src -name '*.so' -delete
 
 $(VENV)/pyvenv.cfg:
-	$(PYTHON) -m venv $(VENV)
+	@"$(PYTHON)" platforms/check_python.py
+	"$(PYTHON)" -m venv $(VENV)
 	$(PIP) install --upgrade 'pip>=25.1'
 
 # One of the dependency groups in pyproject.toml.

@@ -2,7 +2,7 @@
 
 import os
 import re
-import sys
+import runpy
 import sysconfig
 import zlib
 from pathlib import Path
@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 # The platform to build for. In a cross build, _PYTHON_HOST_PLATFORM names it.
 PLATFORM = sysconfig.get_platform()
 WINDOWS = PLATFORM.startswith(("win", "mingw"))
-JOBS = os.cpu_count() or 1
+JOBS = min(os.cpu_count() or 1, 61)  # Windows refuses a larger pool of processes.
 
 DIRECTIVES = {
     "language_level": 3,
@@ -104,14 +104,19 @@ def extension_modules():
     return modules
 
 
+def readme_for_an_index():
+    """The README without its images and its links to files, which a package index does not have."""
+    readme = Path("README.md").read_text(encoding="utf-8")
+    without_images = re.sub(r"!\[[^]]*\]\((?!https:)[^)]*\)\n*", "", readme)
+    return re.sub(r"(?<!\w)\[([^]]*)\]\((?!https:)[^)]*\)", r"\1", without_images)
+
+
 # Cython's worker processes import this file.
 if __name__ == "__main__":
-    if sys.platform == "win32" and sys.version_info < (3, 13):
-        sys.exit(
-            "On Windows, wakeloop needs Python 3.13 or later. "
-            "Before that, time.monotonic() moves in steps of 16 ms."
-        )
+    runpy.run_path("platforms/check_python.py")
     setup(
+        long_description=readme_for_an_index(),
+        long_description_content_type="text/markdown",
         ext_modules=extension_modules(),
         cmdclass={"build_ext": BuildExtensions},
         # By default it is written into src/.

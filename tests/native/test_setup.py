@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 
@@ -6,10 +5,9 @@ import pytest
 from support import ROOT
 
 
-def test_building_on_windows_before_python_3_13_stops_with_a_plain_message(tmp_path):
+def test_building_on_windows_before_python_3_13_stops_with_a_plain_message():
     pytest.importorskip("Cython")
     pytest.importorskip("setuptools")
-    shutil.copy(ROOT / "setup.py", tmp_path)
     # The build tools are imported first, since they would look for Windows's own modules.
     source = (
         "import runpy, sys, setuptools.command.build_ext; from Cython.Build import cythonize; "
@@ -18,6 +16,6 @@ def test_building_on_windows_before_python_3_13_stops_with_a_plain_message(tmp_p
         "runpy.run_path('setup.py', run_name='__main__')"
     )
     command = [sys.executable, "-c", source]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 1
-    assert result.stderr.startswith("On Windows, wakeloop needs Python 3.13 or later.")
+    assert result.stderr.startswith("wakeloop needs Python 3.13 or later on Windows")
