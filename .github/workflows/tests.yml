@@ -32,9 +32,11 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, macos-15, windows-2025]
         python: ["3.14", "3.15"]
-        # The oldest Python of each system, and the free-threaded build.
+        # Linux's other Pythons, the oldest of each other system, and the free-threaded build.
         include:
           - { runner: ubuntu-24.04, python: "3.11" }
+          - { runner: ubuntu-24.04, python: "3.12" }
+          - { runner: ubuntu-24.04, python: "3.13" }
           - { runner: macos-15, python: "3.11" }
           - { runner: windows-2025, python: "3.13" }
           - { runner: ubuntu-24.04-arm, python: "3.14t" }

@@ -1,4 +1,4 @@
-# Builds and tests the wheels. This file passes actionlint, and has not been run.
+# Builds the sdist, and builds and tests the wheels. This file passes actionlint, and has not been run.
 name: Wheels
 
 on:
@@ -10,6 +10,24 @@ permissions:
   contents: read
 
 jobs:
+  sdist:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - run: python -m pip install build
+      - run: python -m build --sdist
+      - uses: actions/upload-artifact@v7
+        with:
+          name: sdist
+          path: dist/*.tar.gz
+          if-no-files-found: error
+
   # The Pythons and the tests are in pyproject.toml.
   linux-and-macos:
     strategy:
