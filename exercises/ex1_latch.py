@@ -6,7 +6,7 @@
 - A `Wait` may be polled many times, with different wakers. Only its newest is to be woken.
 - The latch keeps no waker that it has woken, nor that of a `Wait` which was closed.
 
-Test it with: python -m unittest --failfast tests.test_ex1
+Test it with: python exercises/check.py 1
 """
 
 import wakeloop as wl

@@ -7,7 +7,7 @@ the slot once `poll` has returned Ready.
 The test needs no luck. It stops one method at each of its lines in turn, and there runs the other
 on a second thread.
 
-Test it with: python -m unittest --failfast tests.test_ex2
+Test it with: python exercises/check.py 2
 """
 
 import wakeloop as wl

@@ -9,7 +9,7 @@ Try it first without looking at the tutorial.
 - `asyncio.sleep(0)` yields None, to let other tasks run. Return PENDING, and remember the one rule.
 - `Driver.close` closes the future that is being awaited, and then the coroutine.
 
-Test it with: python -m unittest --failfast tests.test_ex3
+Test it with: python exercises/check.py 3
 """
 
 from collections.abc import Coroutine, Generator

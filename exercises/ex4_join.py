@@ -8,7 +8,7 @@ Make it a small executor. Give each child a waker of its own, from `wl.Waker.fro
 that child and then wakes whoever polled the `Join` last. Let go of that waker once the `Join` is
 ready or closed. You need not think about threads.
 
-Test it with: python -m unittest --failfast tests.test_ex4
+Test it with: python exercises/check.py 4
 """
 
 from typing import Any

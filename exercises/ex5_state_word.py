@@ -8,7 +8,7 @@ in the queue.
 A task with no flag is idle. Write the four functions that are missing. Each only returns the new
 word. Afterwards, compare them with csrc/task_state.h.
 
-Test it with: python -m unittest --failfast tests.test_ex5
+Test it with: python exercises/check.py 5
 """
 
 import wakeloop as wl  # noqa: F401 (park will need it)

@@ -7,12 +7,13 @@ You need not remember the request, since by rule 1 the task keeps it. A wrapper 
 `Grace` is the same, but it puts the cancellation off only for a while.
 
 - The first request starts a timer of `seconds`. `wl.sleep(seconds)` is a future that you can poll.
+- Another request while the timer runs changes nothing: it neither restarts nor ends the wait.
 - When the timer is ready, call the future's `begin_cancel`. If that returns True, go on polling the
   future. If not, raise `asyncio.CancelledError`, and the task will call your `close`.
 - From then on, pass each new request straight to the future.
 - A timer keeps its waker until it is ready or closed, so close it once you no longer need it.
 
-Test it with: python -m unittest --failfast tests.test_ex6
+Test it with: python exercises/check.py 6
 """
 
 from typing import Any

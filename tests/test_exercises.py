@@ -34,7 +34,7 @@ def command_for(name):
 
 def run_test_of(name, folder):
     command = [sys.executable, "-X", "dev", "-W", "error", *command_for(name).split()[1:]]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
+    return subprocess.run(command, cwd=folder.parent, capture_output=True, text=True, timeout=100)
 
 
 @pytest.mark.parametrize("name", FIRST_FAILURES)
@@ -62,7 +62,7 @@ def test_the_second_lost_wakeup_is_found_once_the_first_is_fixed(folder):
 
 
 def test_every_exercise_is_listed_here_in_the_readme_and_in_the_tutorial():
-    names = sorted(path.name for path in EXERCISES.glob("*.py"))
+    names = sorted(path.name for path in EXERCISES.glob("ex*.py"))
     tutorial = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     assert names == list(FIRST_FAILURES) == re.findall(r"^\| \[`(.*?)`", README, re.M)
     assert command_for(names[0]) in README
