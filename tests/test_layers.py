@@ -11,7 +11,7 @@ LAYERS = {
     "": """system ffi core runtime loop sync tasks net service native observe executor trace attach
         __init__ otel cli pyinstaller __main__""",
     "system": "forks files sockets processes commands unix_stopwatch windows_stopwatch",
-    "ffi": "capi csrc socket_calls frames collector lazy_context recycle",
+    "ffi": "capi csrc socket_calls frames collector lazy_context nesting recycle",
     "core": """errors thread_state poll python_vtable waker await_iterator asyncio_bridge
         awaiter future basics coroutine""",
     "runtime": """meter ready_queue poller timers reactor runtime sleep completion

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 from wakeloop import net
@@ -149,16 +150,28 @@ if TYPE_CHECKING:
     __version__: str
 else:
 
-    def __getattr__(name):
+    def _load(name):
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("wakeloop")
-        if name in ("native", "trace"):
+        if name not in _MODULE_OF:
             return importlib.import_module(f"wakeloop.{name}")
-        for module, names in _LAZY_NAMES.items():
-            if name in names.split():
-                value = getattr(importlib.import_module(f"wakeloop.{module}"), name)
-                return globals().setdefault(name, value)
-        raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"wakeloop.{_MODULE_OF[name]}"), name)
+
+    class _LazyName:
+        """A module's `__getattr__` would do, but then CPython looks every name up the slow way."""
+
+        def __init__(self, name):
+            self.name = name
+
+        def __get__(self, module, _):
+            return self if module is None else globals().setdefault(self.name, _load(self.name))
 
     def __dir__():
         return sorted({*globals(), *__all__})
+
+    _MODULE_OF = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
+    sys.modules[__name__].__class__ = type(
+        "module",
+        (type(sys),),
+        {name: _LazyName(name) for name in [*_MODULE_OF, "native", "trace", "__version__"]},
+    )

@@ -44,3 +44,5 @@ cdef class DoneWaker:
 
 cdef Py_ssize_t delivered_to_stock(object task) except -1
 cdef int cancel_stock_again(object task, Py_ssize_t delivered, object message) except -1
+cdef bint is_cancelled_error(object error) noexcept
+cdef object cancelled_error(object message)

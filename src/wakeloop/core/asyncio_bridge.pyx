@@ -8,6 +8,7 @@ task resumes: were it made in the callback, a cancellation could come between an
 """
 
 cimport cython
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 
 from wakeloop.core.await_iterator cimport AwaitIterator
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, this_thread
@@ -15,10 +16,21 @@ from wakeloop.core.waker cimport Context, Waker, adopt_waker, function_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
 
 import weakref
+from asyncio import CancelledError
 from asyncio import _get_running_loop as running_loop
 from asyncio import get_running_loop, iscoroutine, isfuture
 
 __all__ = ["iscoroutine", "isfuture", "running_loop"]
+
+cdef object cancelled_error_type = CancelledError
+
+
+cdef bint is_cancelled_error(error) noexcept:
+    return PyObject_TypeCheck(error, <PyTypeObject*>cancelled_error_type)
+
+
+cdef object cancelled_error(message):
+    return cancelled_error_type() if message is None else cancelled_error_type(message)
 
 
 cdef class StockAwaiter(AwaitIterator):

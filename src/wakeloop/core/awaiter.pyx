@@ -9,7 +9,7 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
-from wakeloop.core.asyncio_bridge cimport StockAwaiter
+from wakeloop.core.asyncio_bridge cimport StockAwaiter, is_cancelled_error
 from wakeloop.core.await_iterator cimport hand_over
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport ThreadState, this_thread
@@ -19,8 +19,6 @@ from wakeloop.ffi.capi cimport (
     PYGEN_NEXT,
     PYGEN_RETURN,
     REUSES_OBJECTS,
-    Py_EnterRecursiveCall,
-    Py_LeaveRecursiveCall,
     PyIter_Send,
     PySendResult,
     install_send,
@@ -31,9 +29,10 @@ from wakeloop.ffi.capi cimport (
     throw_into,
 )
 from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
 
-from wakeloop.core.errors import CancelledError, lost_wake
+from wakeloop.core.errors import lost_wake
 
 
 cdef class Pollable:
@@ -136,7 +135,7 @@ cdef class Awaiter(StockAwaiter):
         return self.fail(lost_wake(self.future.culprit()))
 
     cdef bint was_cancelled(self) except -1:
-        return self.stage == FAILED and isinstance(self.outcome, CancelledError)
+        return self.stage == FAILED and is_cancelled_error(self.outcome)
 
     cdef int fail(self, error) except -1:
         """Give up on the future, and have the `await` raise `error`."""
@@ -221,11 +220,11 @@ cdef class Awaiter(StockAwaiter):
 
 
 cdef int close_nested(Pollable future) except -1:
-    Py_EnterRecursiveCall(" while closing nested futures")
+    wl_enter_level(" while closing nested futures")
     try:
         return future.raw_close()
     finally:
-        Py_LeaveRecursiveCall()
+        wl_leave_level()
 
 
 # Called through this type, `resume` fails with no frame of ours added to the error's traceback.

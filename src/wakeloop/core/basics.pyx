@@ -10,6 +10,7 @@ from wakeloop.core.poll cimport RawPending, from_poll
 from wakeloop.core.thread_state cimport Budget, this_thread
 from wakeloop.core.waker cimport Context, Waker, adopt_waker, context_for
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
 
 
@@ -110,7 +111,11 @@ cdef class PollFn(BuiltinFuture):
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
         function = self.function
-        return from_poll(function(context_for(waker) if cx is None else cx), function)
+        wl_enter_level(" while polling nested futures")
+        try:
+            return from_poll(function(context_for(waker) if cx is None else cx), function)
+        finally:
+            wl_leave_level()
 
     cdef str culprit(self):
         return repr(self)

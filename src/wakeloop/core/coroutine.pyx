@@ -12,8 +12,6 @@ from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport (
     PYGEN_ERROR,
     PYGEN_RETURN,
-    Py_EnterRecursiveCall,
-    Py_LeaveRecursiveCall,
     PyCoro_CheckExact,
     PySendResult,
     raise_error,
@@ -21,6 +19,7 @@ from wakeloop.ffi.capi cimport (
     take_error,
 )
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_wake_by_ref
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 
 import enum
 
@@ -110,12 +109,12 @@ cdef class CoroutineFuture(BuiltinFuture):
         return (<Future>future).culprit() if isinstance(future, Future) else repr(self)
 
     cdef object do_poll(self, const wl_waker* waker, Context cx):
-        Py_EnterRecursiveCall(" while polling nested futures")
+        wl_enter_level(" while polling nested futures")
         self.started = True
         try:
             return self.drive(waker, cx)
         finally:
-            Py_LeaveRecursiveCall()
+            wl_leave_level()
 
     cdef object drive(self, const wl_waker* waker, Context cx):
         """Poll what the coroutine is stopped at. For as long as that is ready, resume it."""

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from wakeloop.ffi.capi cimport Py_EnterRecursiveCall, Py_LeaveRecursiveCall
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 
 import enum
 import typing
@@ -50,11 +50,11 @@ cdef class Ready:
         return (self.value,) == ((<Ready>other).value,)
 
     def __hash__(self):
-        Py_EnterRecursiveCall(" while hashing a Ready")
+        wl_enter_level(" while hashing a Ready")
         try:
             return hash((Ready, self.value))
         finally:
-            Py_LeaveRecursiveCall()
+            wl_leave_level()
 
     def __reduce__(self):
         return Ready, (self.value,)

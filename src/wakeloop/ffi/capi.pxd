@@ -20,9 +20,6 @@ cdef extern from "Python.h":
     bint PyContext_CheckExact(object candidate)
     object PyContext_CopyCurrent()
 
-    int Py_EnterRecursiveCall(const char* where) except 1
-    void Py_LeaveRecursiveCall()
-
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
     PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
     object call_vector "PyObject_Vectorcall" (

@@ -32,6 +32,7 @@ static inline bool wl_shares_gil(void) {
 static inline void wl_retake_gil(wl_gil_turns *turns, PyThreadState *thread) {
     double asked = wl_monotonic();
     PyEval_RestoreThread(thread);
+    if (!wl_shares_gil()) return;
     double now = turns->last_handover = wl_monotonic();
     turns->next_offer = now + Py_MIN(Py_MAX(now - asked, WL_AFTER_A_HANDOVER), WL_SWITCH_INTERVAL);
 }

@@ -4,7 +4,10 @@ cimport cython
 from cpython.method cimport PyMethod_Check
 from cpython.object cimport PyObject
 
+from wakeloop.core.future cimport BuiltinFuture
+from wakeloop.core.poll cimport RawPending
 from wakeloop.core.thread_state cimport fork_count
+from wakeloop.core.waker cimport Context
 from wakeloop.ffi.capi cimport (
     METH_FASTCALL,
     METH_KEYWORDS,
@@ -14,13 +17,13 @@ from wakeloop.ffi.capi cimport (
     call_vector,
     install_method,
 )
-from wakeloop.ffi.csrc cimport wl_entry, wl_monotonic
+from wakeloop.ffi.csrc cimport wl_entry, wl_monotonic, wl_waker
 from wakeloop.loop.future cimport AsyncioFuture, attach
 from wakeloop.loop.handle cimport Handle, TimerHandle, new_handle, queue_callback, set_timer
 from wakeloop.loop.task cimport Task, Wakeup, check_context, start_on, swap_current_task
 from wakeloop.runtime.current_thread cimport CurrentThread
 from wakeloop.runtime.raw_task cimport tasks_of
-from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration
+from wakeloop.runtime.reactor cimport READ, WRITE, Direction, Registration, Waiter
 from wakeloop.runtime.ready_queue cimport Runnable
 from wakeloop.runtime.runtime cimport Runtime
 
@@ -226,6 +229,11 @@ cdef class LoopCore(CurrentThread):
     def _remove_writer(self, fd):
         return self.remove_handler(fd, WRITE)
 
+    def _readable(self, file):
+        cdef Readable future = Readable.__new__(Readable)
+        future.file, future.registration = file, self.reactor.register(descriptor_of(file))
+        return future
+
     cdef Handle add_handler(self, file, Direction direction, callback, tuple args, context):
         self.check_usable()
         cdef int fd = descriptor_of(file)
@@ -251,6 +259,26 @@ cdef class LoopCore(CurrentThread):
         if self.files:
             self.files.pop((fd, <int>direction), None)
         return removed
+
+
+@cython.final
+cdef class Readable(BuiltinFuture):
+    """One wait for a file to be readable. Its task runs in the turn that finds it so."""
+
+    cdef object file
+    cdef Registration registration
+    cdef Waiter waiter
+
+    cdef object do_poll(self, const wl_waker* waker, Context cx):
+        if self.waiter is not None:  # The wake may be a stale one, and then the read fails again.
+            self.do_close()
+            return None
+        self.waiter = Waiter.__new__(Waiter)
+        self.waiter.wait(self.registration, READ, waker, self.file)
+        return RawPending
+
+    cdef int do_close(self) except -1:
+        return 0 if self.waiter is None else self.waiter.cancel()
 
 
 cdef inline int check_call(LoopCore loop, callback, str method, bint any_thread) except -1:

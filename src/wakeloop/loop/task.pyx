@@ -42,7 +42,6 @@ from wakeloop.runtime.runtime cimport Runtime
 import asyncio
 import inspect
 
-from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.errors import closed_executor, discard, needs_the_loop
 from wakeloop.loop import private
 from wakeloop.loop.attributes import TaskAttributes
@@ -64,6 +63,7 @@ cdef extern from "capi.h":
 
 cdef object asyncio_task_type = asyncio.Task
 cdef object current_tasks = private.current_tasks
+cdef object running_loop = asyncio._get_running_loop
 cdef object current_task_of = asyncio.current_task
 
 

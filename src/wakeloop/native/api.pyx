@@ -8,15 +8,9 @@ from cpython.ref cimport Py_XDECREF
 from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context
-from wakeloop.ffi.capi cimport (
-    Py_EnterRecursiveCall,
-    Py_LeaveRecursiveCall,
-    PyErr_WriteUnraisable,
-    install_traverse,
-    steal,
-    take_error,
-)
+from wakeloop.ffi.capi cimport PyErr_WriteUnraisable, install_traverse, steal, take_error
 from wakeloop.ffi.csrc cimport wl_waker
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 
 
 # From this side the slots are all `noexcept`: what they leave behind is checked, not trusted.
@@ -48,9 +42,9 @@ cdef class ForeignFuture(BuiltinFuture):
         if not self.vtable:
             raise TypeError(f"{self!r} is empty: get one from the module that defines it")
         cdef PyObject* result = NULL
-        Py_EnterRecursiveCall(" while polling nested futures")
+        wl_enter_level(" while polling nested futures")
         cdef int answer = self.vtable.poll(self.data, waker, &result)
-        Py_LeaveRecursiveCall()
+        wl_leave_level()
 
         error = take_error() if PyErr_Occurred() else None
         cdef bint pending = answer == WL_POLL_PENDING and not result and error is None

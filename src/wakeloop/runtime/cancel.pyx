@@ -24,9 +24,9 @@ that task then catches the error.
     FORCED  The task has stopped listening to the task that it awaits, which is owned or is in a
             ring. So it must raise at that `await`, even if the requests are taken back.
 
-A request has one path to a task. If the task has an *owner*, which is the `Children` of a task group
-or a combinator, only that passes requests to it, and any other waiter just stops waiting. With two
-paths, one cancellation would arrive twice, and interrupt the cleanup that it had itself started.
+A request has one path to a task. If the task has an *owner*, which is the `Children` of a task
+group or a combinator, only that passes requests to it. Any other waiter just stops waiting. With
+two paths, one cancellation would arrive twice, and interrupt the cleanup that it had started.
 
 That makes rule 1. Rules 2, 3, 4 and 6 are how the futures in tasks/ answer `begin_cancel`, and rule
 5 is executor/shutdown.py. Any thread may cancel, and the task's critical section guards its fields.
@@ -35,7 +35,7 @@ That makes rule 1. Rules 2, 3, 4 and 6 are how the futures in tasks/ answer `beg
 cimport cython
 from cpython.version cimport PY_VERSION_HEX
 
-from wakeloop.core.asyncio_bridge cimport cancel_stock_again, delivered_to_stock
+from wakeloop.core.asyncio_bridge cimport cancel_stock_again, delivered_to_stock, is_cancelled_error
 from wakeloop.core.awaiter cimport FAILED, Awaiter
 from wakeloop.core.thread_state cimport Budget, this_thread
 from wakeloop.runtime.completion cimport CANCELLED, UNFINISHED, Completion, Failure, State
@@ -154,12 +154,12 @@ cdef class Cancellable(Completion):
         cdef bint is_forced
         with cython.critical_section(self):
             is_forced, self.progress = self.progress == FORCED, PASSED
-        if is_forced or not awaiter.begin_cancel(self._cancel_message):
-            awaiter.fail(self._make_cancelled_error())
+        if is_forced or not awaiter.begin_cancel(self.cancel_message()):
+            awaiter.fail(self.make_cancelled_error())
         return 0
 
     cdef int pass_to_asyncio(self, future) except -1:
-        if future.cancel(msg=self._cancel_message) and self.progress != FORCED:
+        if future.cancel(msg=self.cancel_message()) and self.progress != FORCED:
             self.progress = PASSED
         return 0
 
@@ -167,7 +167,7 @@ cdef class Cancellable(Completion):
         """Count every request as delivered. Returns the error to raise: `error`, if it will do."""
         with cython.critical_section(self):
             self.progress, self.delivered = IDLE, len(self.requests or ())
-        return error if isinstance(error, CancelledError) else self._make_cancelled_error()
+        return error if is_cancelled_error(error) else self.make_cancelled_error()
 
     cdef int settle_passed(self) except -1:
         """The wait that had the requests is over. Either it delivers them, or they come back."""
@@ -202,7 +202,7 @@ cdef class Cancellable(Completion):
         An owner raises a child's error and keeps the request. If a `finally` then awaits, the
         request is delivered there, and the CancelledError takes that error's place.
         """
-        if not isinstance(ending, CancelledError):
+        if not is_cancelled_error(ending):
             return 0
         with cython.critical_section(self):
             error, self.raised_instead = self.raised_instead, None

@@ -47,13 +47,13 @@ cdef class Completion:
     cdef int unblock(self, object future) except -1
     cdef bint add_waiter(self, object waiter, object context) except -1
     cdef int add_callback(self, object callback, object context) except -1
-    cpdef list _waiters(self)
+    cdef list waiters(self)
     cdef Py_ssize_t remove_waiters(self, list unwanted) except -1
     cdef int withdraw(self, JoinWaker join_waker) except -1
     cdef object error(self)
-    cpdef _make_cancelled_error(self)
+    cdef object cancel_message(self)
+    cdef object make_cancelled_error(self)
 
 
 cdef Failure raised(object error)
 cdef Failure cancellation(object error, object message)
-cdef object cancelled_error(object message)

@@ -8,6 +8,7 @@ cimport cython
 from cpython.object cimport Py_EQ, PyObject, PyObject_RichCompareBool
 from cpython.ref cimport Py_INCREF
 
+from wakeloop.core.asyncio_bridge cimport cancelled_error
 from wakeloop.core.thread_state cimport call_and_report, report_unraisable
 from wakeloop.ffi.capi cimport METH_NOARGS, PyCFunction, install_method, set_error
 from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
@@ -43,10 +44,6 @@ cdef Failure cancellation(error, message):
     failure.error = error
     failure.cancel_message = message
     return failure
-
-
-cdef object cancelled_error(message):
-    return CancelledError() if message is None else CancelledError(message)
 
 
 cdef class Listener:
@@ -161,7 +158,10 @@ cdef class Completion:
                     (<list>self.waiter).append(pair)
                     return True
 
-    cpdef list _waiters(self):
+    def _waiters(self):
+        return self.waiters()
+
+    cdef list waiters(self):
         """(waiter, context) for each, in a new list."""
         cdef tuple first = first_waiter(self)
         if type(first[0]) is Waiters:
@@ -227,7 +227,7 @@ cdef class Completion:
         self.check_bound()
         # `==` can run code that changes the waiters, so compare against a copy.
         cdef list unwanted = []
-        for pair in self._waiters():
+        for pair in self.waiters():
             waiter = (<tuple>pair)[0]
             if (<tuple>pair)[1] is not None and PyObject_RichCompareBool(waiter, fn, Py_EQ):
                 unwanted.append(waiter)
@@ -241,19 +241,22 @@ cdef class Completion:
         if self.state == SUCCEEDED:
             return None
         if self.state == CANCELLED:
-            return self._make_cancelled_error()
+            return self.make_cancelled_error()
         self._is_unretrieved = False
         failure = <Failure>self.outcome
         return BaseException.with_traceback(failure.error, failure.traceback)
 
-    cpdef _make_cancelled_error(self):
+    def _make_cancelled_error(self):
+        return self.make_cancelled_error()
+
+    cdef object make_cancelled_error(self):
         # A task's own error, with its traceback, goes only to the first who asks.
         if self.state == CANCELLED:
             with cython.critical_section(self):
                 error, (<Failure>self.outcome).error = (<Failure>self.outcome).error, None
             if error is not None:
                 return error
-        return cancelled_error(self._cancel_message)
+        return cancelled_error(self.cancel_message())
 
     def result(self):
         """Return the result, or raise the exception. The function `result` is its body."""
@@ -265,7 +268,7 @@ cdef class Completion:
             if self.state == UNFINISHED:
                 raise InvalidStateError("Exception is not set.")
         if self.state == CANCELLED:
-            raise self._make_cancelled_error()
+            raise self.make_cancelled_error()
         self._is_unretrieved = False
         return (<Failure>self.outcome).error
 
@@ -289,12 +292,15 @@ cdef class Completion:
         self.check_bound()
         return self.runtime.get_loop()
 
-    @property
-    def _cancel_message(self):
+    cdef object cancel_message(self):
         with cython.critical_section(self):
             if self.state == CANCELLED:
                 return (<Failure>self.outcome).cancel_message
             return self.outcome if self.state == UNFINISHED else None
+
+    @property
+    def _cancel_message(self):
+        return self.cancel_message()
 
     @_cancel_message.setter
     def _cancel_message(self, message):

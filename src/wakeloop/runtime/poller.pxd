@@ -10,6 +10,7 @@ cdef class Poller:
     cdef wl_gil_turns gil_turns
     cdef int bell
     cdef bint is_open
+    cdef bint obeys_once  # A descriptor that is watched with WL_ONCE falls silent after one event.
     cdef unsigned forks
     cdef object lock  # Set if `watch` runs Python code, during which other threads can run.
     cdef wl_event* events

@@ -213,7 +213,7 @@ cdef Poller new_poller():
         choices = " or ".join(map(repr, POLLER_NAMES))
         raise ValueError(f"WAKELOOP_REACTOR is {name!r}: set it to {choices}")
     cdef Poller poller = SelectorPoller() if name == "selectors" else SystemPoller()
-    poller.forks = fork_count()
+    poller.forks, poller.obeys_once = fork_count(), name == "epoll"
     return poller
 
 

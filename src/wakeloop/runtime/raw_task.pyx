@@ -10,6 +10,7 @@ from cpython.object cimport PyObject
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t
 
+from wakeloop.core.asyncio_bridge cimport is_cancelled_error
 from wakeloop.core.awaiter cimport Awaiter, resume_coroutine, set_resuming
 from wakeloop.core.thread_state cimport FULL_BUDGET, Budget, ThreadState, fork_count
 from wakeloop.ffi.capi cimport (
@@ -51,8 +52,6 @@ from wakeloop.runtime.cancel cimport (
 from wakeloop.runtime.completion cimport CANCELLED, RAISED, SUCCEEDED, cancellation, raised
 from wakeloop.runtime.ready_queue cimport Observer, observer, task_vtable
 from wakeloop.runtime.runtime cimport Runtime
-
-from wakeloop.core.errors import CancelledError
 
 
 cdef extern from "capi.h":
@@ -152,7 +151,7 @@ cdef class RawTask(Cancellable):
 
     cdef int fail(self, error) except -1:
         try:
-            if isinstance(error, CancelledError):
+            if is_cancelled_error(error):
                 if not self.waiting_since and PyCoro_CheckExact(self.coroutine):
                     free_arguments(error)
                 return self.complete(CANCELLED, cancellation(error, None))
@@ -269,7 +268,7 @@ cdef inline object end_wait(RawTask task, ThreadState* thread):
         set_resuming(thread, <Awaiter>task.awaited)
     elif task.wait != NOTHING:
         error = task.resume_from_asyncio()
-        if must_cancel(task) or (task.progress == LATE and isinstance(error, CancelledError)):
+        if must_cancel(task) or (task.progress == LATE and is_cancelled_error(error)):
             error = task.deliver(error)
     elif task.progress >= LATE:  # It has not started, or has only yielded.
         if not task.waiting_since and type(task.coroutine) is Awaiter:

@@ -29,6 +29,7 @@ cdef class Registration:
     cdef Reactor reactor
     cdef int fd
     cdef int interest  # What the poller has been told.
+    cdef bint is_dormant  # epoll still has it, but will report nothing until it is told again.
     cdef bint was_unwanted  # The last event found nobody waiting.
     cdef void* owner  # Whoever has promised to call `disown` before closing the descriptor.
     cdef Runnable reader

@@ -100,14 +100,14 @@ cdef class Registration:
         if after == before and (self.owner or not adding):
             return 0
         try:
-            reactor.poller.watch(self.fd, before, after)
+            reactor.poller.watch(self.fd, WL_ONCE if self.is_dormant else before, after)
         except OSError:
             after = 0
             if adding:
                 raise
         finally:
             reactor.watched += (after != 0) - (self.interest != 0)
-            self.interest = after
+            self.interest, self.is_dormant = after, False
         return 0
 
     cdef Runnable get_runnable(self, Direction direction):
@@ -133,7 +133,7 @@ cdef class Registration:
         with cython.critical_section(self.reactor):
             # Whatever the poller was told may have been about an earlier file with this number.
             self.reactor.watched -= self.interest != 0
-            self.interest = 0
+            self.interest, self.is_dormant = 0, False
             self.owner = <void*>owner
             self.sync(False)
         return 0
@@ -156,6 +156,10 @@ cdef class Registration:
         with cython.critical_section(reactor):
             ready &= self.interest
             unwanted = ready & ~self.wanted()
+            # Waking a dormant entry costs the kernel far less than removing it and adding it again.
+            if self.interest & WL_ONCE and reactor.poller.obeys_once:
+                self.interest, self.is_dormant = 0, True
+                reactor.watched -= 1
             if ready & WL_READABLE and self.reader is not None:
                 reactor.ready_queue.push(self.reader)
             if ready & WL_WRITABLE and self.writer is not None:
@@ -312,7 +316,7 @@ cdef class Reactor:
         self.poller, self.watched = poller, 0
         for registration in self.registrations:
             if registration is not None:
-                registration.interest = 0
+                registration.interest, registration.is_dormant = 0, False
                 registration.sync(False)
         return 0
 

@@ -12,7 +12,7 @@ cdef class Children(Listener):
     cdef dict running  # Each unfinished child, with its `note`. In order, so that runs repeat.
     cdef Py_ssize_t unfinished  # Also counts a child that is being started.
     cdef list failed  # The children that gave no value, for the owner to take.
-    cdef list wakers
+    cdef list wakers  # None while nobody waits.
     cdef tuple cancellation  # Holds the newest request's message, once there has been one.
     cdef bint takes_exits  # A child's SystemExit is raised by the owner, and not by the run loop.
     cdef bint is_cancelled

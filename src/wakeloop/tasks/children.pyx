@@ -17,6 +17,7 @@ critical section guards its fields, and is never held while a task is started, w
 cimport cython
 from cpython.weakref cimport PyWeakref_NewRef
 
+from wakeloop.core.asyncio_bridge cimport cancelled_error, is_cancelled_error
 from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.coroutine cimport as_coroutine
 from wakeloop.core.future cimport BuiltinFuture
@@ -27,19 +28,17 @@ from wakeloop.ffi.capi cimport raise_error
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone, wl_waker_wake_by_ref, wl_waker_will_wake
 from wakeloop.ffi.lazy_context cimport made
 from wakeloop.loop.task cimport Task, current_task, start_on
-from wakeloop.runtime.completion cimport SUCCEEDED, Listener, cancelled_error
+from wakeloop.runtime.completion cimport SUCCEEDED, Listener
 from wakeloop.runtime.join_future cimport cancel_from_any_thread
 from wakeloop.runtime.runtime cimport Runtime, StandInRuntime, report
 
 import asyncio
 from inspect import CO_ASYNC_GENERATOR
 
-from wakeloop.core.errors import CancelledError
-
 
 cdef class Children(Listener):
     def __cinit__(self):
-        self.running, self.failed, self.wakers = {}, [], []
+        self.running, self.failed = {}, []
 
     cdef int set_parent(self, task) except -1:
         # A strong reference would keep an Unordered alive, through a failed parent's traceback.
@@ -201,7 +200,7 @@ cdef class Children(Listener):
 
     cdef int report_error(self, child) except -1:
         error = error_of(child)
-        if not isinstance(error, CancelledError):
+        if not is_cancelled_error(error):
             report(f"a child of {self.kind}() failed, and its error could not be raised", error)
         return 0
 
@@ -210,17 +209,19 @@ cdef class Children(Listener):
     cdef int watch(self, const wl_waker* waker) except -1:
         """Wake `waker` when a child fails or none is left. Call this before looking for either."""
         cdef Waker copy = adopt_waker(wl_waker_clone(waker))
+        alone = [copy]
         with cython.critical_section(self):
-            if not self.wakers or not wl_waker_will_wake(&(<Waker>self.wakers[-1]).raw, waker):
+            if self.wakers is None:
+                self.wakers = alone
+            elif not wl_waker_will_wake(&(<Waker>self.wakers[-1]).raw, waker):
                 self.wakers.append(copy)
         return 0
 
     cdef int wake(self) except -1:
         cdef Waker waker
-        empty = []
         with cython.critical_section(self):
-            wakers, self.wakers = self.wakers, empty
-        for waker in wakers:
+            wakers, self.wakers = self.wakers, None
+        for waker in wakers or ():
             wl_waker_wake_by_ref(&waker.raw)
         return 0
 

@@ -8,6 +8,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 
+from wakeloop.core.asyncio_bridge cimport cancelled_error, is_cancelled_error
 from wakeloop.core.awaiter cimport already_awaited, close_after, try_poll
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future, MustAwait
@@ -27,23 +28,19 @@ from wakeloop.ffi.csrc cimport (
     wl_waker,
     wl_waker_wake_by_ref,
 )
+from wakeloop.ffi.nesting cimport wl_enter_level, wl_leave_level
 from wakeloop.loop.task cimport Task
-from wakeloop.runtime.completion cimport Failure, cancelled_error, raised
+from wakeloop.runtime.completion cimport Failure, raised
 from wakeloop.runtime.ready_queue cimport new_wake_set, task_vtable
 from wakeloop.runtime.runtime cimport Runtime, report, runtime_here
 from wakeloop.tasks.children cimport OwnedTask, let_finish, new_children
 from wakeloop.tasks.subtask cimport as_future
 
-from wakeloop.core.errors import CancelledError, lost_wake
-
-
-cdef extern from "nesting.h":
-    int wl_enter_level(const char* where) except -1
-    void wl_leave_level()
+from wakeloop.core.errors import lost_wake
 
 
 cdef bint is_cancellation(outcome) except -1:
-    return type(outcome) is Failure and isinstance((<Failure>outcome).error, CancelledError)
+    return type(outcome) is Failure and is_cancelled_error((<Failure>outcome).error)
 
 
 cdef class Combinator(MustAwait):

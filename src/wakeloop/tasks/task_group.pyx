@@ -2,6 +2,7 @@
 
 cimport cython
 
+from wakeloop.core.asyncio_bridge cimport is_cancelled_error
 from wakeloop.core.await_iterator cimport finished
 from wakeloop.ffi.capi cimport PyCoro_CheckExact, raise_error
 from wakeloop.loop.task cimport Task, current_task
@@ -67,7 +68,7 @@ cdef class Group(Children):
         if scope is None:
             raise RuntimeError("this TaskGroup is not in its `async with` block")
         cdef bint is_own_request = scope.exit(error)
-        if isinstance(error, CancelledError) and not is_own_request:
+        if is_cancelled_error(error) and not is_own_request:
             self.cancel_all(error.args[0] if error.args else None)
             return self.leave_block(error, error)
         if error is not None:
@@ -112,7 +113,7 @@ cdef class Group(Children):
                 scope.repeat_request(cancellation, failure)
             return raise_error(failure)
         if cancellation is None:  # Any CancelledError is the group's own, and ends here.
-            return True if isinstance(error, CancelledError) else None
+            return True if is_cancelled_error(error) else None
         return None if cancellation is error else raise_error(cancellation)
 
 

@@ -7,6 +7,7 @@ arrives, however late the loop is in looking.
 cimport cython
 from libc.math cimport INFINITY
 
+from wakeloop.core.asyncio_bridge cimport is_cancelled_error
 from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future
@@ -21,7 +22,7 @@ from wakeloop.runtime.sleep cimport deadline_after, sleep_for, to_deadline, to_s
 from wakeloop.runtime.timers cimport Timers
 from wakeloop.tasks.combinator cimport Combinator, has_winner, is_cancellation
 
-from wakeloop.core.errors import CancelledError, discard
+from wakeloop.core.errors import discard
 
 
 @cython.final
@@ -77,7 +78,7 @@ cdef class TimeoutScope(Runnable):
         with cython.critical_section(self):
             self.is_open = False
         self.update_timer()
-        if self.scope.exit(error) and isinstance(error, CancelledError):
+        if self.scope.exit(error) and is_cancelled_error(error):
             raise TimeoutError("the block's deadline has passed") from error
         return finished(None)
 

@@ -7,6 +7,7 @@ program's handle on that: the children do not hold the handle, so dropping it ca
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
+from wakeloop.core.asyncio_bridge cimport is_cancelled_error
 from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future, MustAwait
@@ -43,7 +44,7 @@ from collections.abc import Iterable
 from types import GenericAlias
 
 from wakeloop.core.asyncio_bridge import isfuture, running_loop
-from wakeloop.core.errors import CancelledError, check_at_least_one, discard
+from wakeloop.core.errors import check_at_least_one, discard
 
 
 @cython.final
@@ -111,7 +112,9 @@ cdef class Results(Children):
         """Start children while there is room. If a call is doing so already, it takes these too."""
         with cython.critical_section(self):
             home = self.home
-        if home is None or (self.supply is None and not self.unstarted):
+        if home is None or self.started >= self.limit:
+            return
+        if self.supply is None and not self.unstarted:
             return
         if type(home) is StandInRuntime and home.get_loop() not in (None, running_loop()):
             return home.get_loop().call_soon_threadsafe(self._fill)
@@ -122,8 +125,8 @@ cdef class Results(Children):
             self.is_filling = True
         try:
             while self.goes_on_filling():
-                while self.started < self.limit and self.has_unstarted():
-                    self.start_next(home)
+                while self.started < self.limit and self.start_next(home):
+                    pass
         except BaseException:
             self.is_filling = False
             raise
@@ -135,31 +138,33 @@ cdef class Results(Children):
             self.is_filling, self.must_fill_again = self.must_fill_again, False
             return self.is_filling
 
-    cdef bint has_unstarted(self) except -1:
-        while not self.unstarted:
-            with cython.critical_section(self):
-                supply = self.supply
-            if supply is None:
-                return False
+    cdef bint start_next(self, Runtime home) except -1:
+        """Start what was pushed first, or else what the supply gives. False if there is neither."""
+        if self.unstarted:
             try:
-                awaitable = next(supply, self)
-                if awaitable is self:
-                    with cython.critical_section(self):
-                        self.supply = None
-                else:
-                    self.queue((awaitable,), "Unordered")
-            except Exception as error:  # It takes the place of a result, and so takes up room.
-                self.count_started(1)
-                self.child_ended(error, None)
-                if self.started >= self.limit:
-                    return False
-        return True
-
-    cdef int start_next(self, Runtime home) except -1:
+                awaitable, context = self.unstarted.popleft()
+            except IndexError:  # Another thread has closed it.
+                return False
+            return self.start_child(home, awaitable, context)
+        with cython.critical_section(self):
+            supply = self.supply
+        if supply is None:
+            return False
         try:
-            awaitable, context = self.unstarted.popleft()
-        except IndexError:  # Another thread has closed it.
-            return 0
+            awaitable = next(supply, self)
+            if awaitable is not self and not PyCoro_CheckExact(awaitable):
+                check_awaitables((awaitable,), "Unordered")
+        except Exception as error:  # It takes the place of a result, and so takes up room.
+            self.count_started(1)
+            self.child_ended(error, None)
+            return True
+        if awaitable is not self:
+            return self.start_child(home, awaitable, None)
+        with cython.critical_section(self):
+            self.supply = None
+        return True  # The supply may have pushed something before it ended.
+
+    cdef bint start_child(self, Runtime home, awaitable, context) except -1:
         source = awaitable if isinstance(awaitable, Future) else None
         if source is None and not PyCoro_CheckExact(awaitable) and isfuture(awaitable):
             awaitable = join_future(awaitable, False)  # A task that was pushed is only watched.
@@ -172,7 +177,7 @@ cdef class Results(Children):
             if child is None:
                 self.count_started(-1)
                 close_child(as_future(awaitable, False))
-        return 0
+        return True
 
     cdef void count_started(self, Py_ssize_t change) noexcept:
         with cython.critical_section(self):
@@ -280,8 +285,8 @@ cdef class Results(Children):
         with cython.critical_section(self):
             _freed_after_the_lock, self.supply = self.supply, None
         Children.cancel_all(self, message)
-        while self.unstarted:
-            self.start_next(None)
+        while self.start_next(None):  # Each is closed, and not started.
+            pass
         return 0
 
     cdef int watch(self, const wl_waker* waker) except -1:
@@ -296,7 +301,7 @@ cdef class Results(Children):
             block = self.block
             if self.is_leaving:
                 self.block = None
-        failure = None if isinstance(error, CancelledError) else error
+        failure = None if is_cancelled_error(error) else error
         if failure is None and self.is_leaving:  # `aclose` only reports them.
             failure = self.take_error()
         self.abandon()
@@ -433,7 +438,7 @@ cdef class UnorderedBase:
         results.is_leaving = self.has_left_block = True
         if results.block is not None:
             results.block.exit(error)
-        cancellation = error if isinstance(error, CancelledError) else None
+        cancellation = error if is_cancelled_error(error) else None
         if cancellation is None:
             results.cancel_once()
         else:

@@ -80,6 +80,12 @@ cpdef bint is_plain_internet(sock) except -1:
     return is_plain(sock) and <int>family_of(sock) in (AF_INET, AF_INET6)
 
 
+def has_peer(int fd):
+    cdef Address peer
+    find_peer_address(fd, &peer)
+    return peer.size != 0
+
+
 def needs_no_lookup(sock, address):
     """Whether `sock` is a plain Internet socket, and `address` a numeric (host, port) for it."""
     cdef Address parsed

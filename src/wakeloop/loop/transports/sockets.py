@@ -9,17 +9,19 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextvars import Context, copy_context
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 from wakeloop.loop.loop_core import LoopCore, descriptor_of
 from wakeloop.loop.private import AsyncioLoop
 from wakeloop.loop.system.base_loop import SystemLoop
 from wakeloop.loop.transports.acceptor import Acceptor
 from wakeloop.loop.transports.datagram_transport import DatagramTransport
-from wakeloop.loop.transports.raw_socket import is_plain, is_plain_internet, needs_no_lookup
+from wakeloop.loop.transports.raw_socket import has_peer, is_plain, is_plain_internet, needs_no_lookup
 from wakeloop.loop.transports.start_tls import upgrade_to_tls
 from wakeloop.loop.transports.stream_transport import StreamTransport, open_transport
 from wakeloop.loop.transports.tls import TlsProtocol
+
+T = TypeVar("T")
 
 
 def set_done(future: asyncio.Future[None]) -> None:
@@ -126,6 +128,29 @@ class SocketLoop(LoopCore, SystemLoop):
         transport = super()._make_write_pipe_transport(*args, **options)  # type: ignore[misc]
         return pin_context(transport, options.get("context"))
 
+    async def sock_recv(self, sock: socket.socket, n: int) -> bytes:
+        return await self._receive(sock, sock.recv, n, AsyncioLoop.sock_recv)
+
+    async def sock_recv_into(self, sock: socket.socket, buf: Any) -> int:
+        return await self._receive(sock, sock.recv_into, buf, AsyncioLoop.sock_recv_into)
+
+    async def sock_recvfrom(self, sock: socket.socket, bufsize: int) -> tuple[bytes, Any]:
+        return await self._receive(sock, sock.recvfrom, bufsize, AsyncioLoop.sock_recvfrom)
+
+    async def _receive(
+        self, sock: socket.socket, receive: Callable[[Any], T], argument: object, asyncios: Any
+    ) -> T:
+        """asyncio receives in a callback, and needs another turn to give its task the bytes."""
+        if type(sock) is not socket.socket or self.get_debug():
+            return cast(T, await asyncios(self, sock, argument))
+        while True:
+            try:
+                return receive(argument)
+            except (BlockingIOError, InterruptedError):
+                pass
+            self._ensure_fd_no_transport(sock.fileno())
+            await self._readable(sock)
+
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
         # `create_connection` has resolved the address, and asyncio's would do so all over again.
         if self.get_debug() or not needs_no_lookup(sock, address):
@@ -135,6 +160,8 @@ class SocketLoop(LoopCore, SystemLoop):
         except (BlockingIOError, InterruptedError):
             fd = sock.fileno()
         self._ensure_fd_no_transport(fd)
+        if has_peer(fd):  # On one machine, the handshake is over by the time `connect` returns.
+            return None
         connected: asyncio.Future[None] = self.create_future()
         writer = self._add_writer(fd, set_done, connected)
         try:
