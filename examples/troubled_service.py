@@ -1,4 +1,4 @@
-"""A FastAPI service with five faults, for the page "In production".
+"""A FastAPI service with six faults, for the page "In production".
 
 gunicorn troubled_service:app --workers 2 --worker-class troubled_service.Worker
 """
@@ -29,7 +29,7 @@ async def export():
 
 @app.get("/search")
 async def search():
-    return sum(range(100_000))  # Two milliseconds are no stall, but every request pays them.
+    time.sleep(0.3)  # A cache whose client is not async.
 
 
 @app.get("/report")
@@ -44,3 +44,12 @@ async def refresh_prices():
 @app.get("/prices")
 async def prices():
     refreshers.add(asyncio.create_task(refresh_prices()))
+
+
+async def refresh_token():
+    raise PermissionError("the token has expired")
+
+
+@app.get("/login")
+async def login():
+    refreshers.add(asyncio.create_task(refresh_token()))

@@ -23,7 +23,8 @@
 #ifndef SIGURG
 #define wl_doorbell_is_free() false
 #define wl_doorbell_install(paths, heading, retrying, always)
-#define wl_doorbell_answered()
+#define wl_doorbell_answered() false
+#define wl_doorbell_write_stack()
 #else
 
 #include <errno.h>
@@ -40,7 +41,7 @@ static struct {
     PyObject *retrying; /* A tuple of the globals of the modules that retry after EINTR. */
     bool always;        /* Whether to act as Python's own handler would, request or not. */
     pthread_t main_thread;
-    volatile sig_atomic_t is_unanswered;
+    volatile sig_atomic_t is_unanswered, is_asked;
 } wl_doorbell;
 
 /* Text that is cut short when full. */
@@ -130,6 +131,24 @@ static void wl_write_stack(void *frame, int fd) {
     }
 }
 
+/* Write to each request that the ring was heard, and the stack. False if there is no request. */
+static bool wl_acknowledge(void *frame) {
+    bool is_asked = false;
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(wl_doorbell.paths); index++) {
+        int fd = wl_open_request(index);
+        if (fd < 0) continue;
+        is_asked = true;
+        if (wl_line_write(&(wl_line){"heard", 5}, fd)) wl_write_stack(frame, fd);
+        close(fd);
+    }
+    return is_asked;
+}
+
+/* For the Python handler, when no thread can answer. */
+static inline void wl_doorbell_write_stack(void) {
+    if (wl_doorbell.paths) wl_acknowledge(wl_innermost_frame(PyThreadState_Get()));
+}
+
 static void wl_doorbell_rung(int number);
 
 /* Does nothing if the program has since set a handler of its own. */
@@ -142,16 +161,9 @@ static void wl_doorbell_set_restart(bool restart) {
 
 static void wl_doorbell_rung(int number) {
     int saved_errno = errno;
-    bool is_asked = false;
     void *frame = wl_doorbell.is_unanswered ? wl_blocked_frame() : NULL;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(wl_doorbell.paths); index++) {
-        int fd = wl_open_request(index);
-        if (fd < 0) continue;
-        is_asked = true;
-        if (wl_line_write(&(wl_line){"heard", 5}, fd)) wl_write_stack(frame, fd);
-        close(fd);
-    }
-    if (is_asked || wl_doorbell.always) {
+    wl_doorbell.is_asked = wl_acknowledge(frame);
+    if (wl_doorbell.is_asked || wl_doorbell.always) {
         if (frame && wl_will_retry(frame)) wl_doorbell_set_restart(false);
         wl_doorbell.is_unanswered = true;
         PyErr_SetInterruptEx(number);
@@ -179,11 +191,13 @@ static inline void wl_doorbell_install(PyObject *paths, PyObject *heading, PyObj
     wl_doorbell_set_restart(true);
 }
 
-/* For the Python handler, which runs on the main thread. A fork can change which that is. */
-static inline void wl_doorbell_answered(void) {
+/* For the Python handler, which runs on the main thread. A fork can change which that is.
+ * Returns whether the last signal came with a request. */
+static inline bool wl_doorbell_answered(void) {
     wl_doorbell.is_unanswered = false;
     wl_doorbell.main_thread = pthread_self();
     wl_doorbell_set_restart(true);
+    return wl_doorbell.is_asked;
 }
 
 #endif

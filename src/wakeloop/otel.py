@@ -21,8 +21,8 @@ LEVELS = {
     "timers": ("timers", "{timer}", "Timers that are set"),
     "descriptors": ("descriptors", "{descriptor}", "Descriptors that are being watched"),
     "blocking_queued": ("blocking.queued", "{job}", "Jobs that wait for a thread"),
-    "connections": ("connections", "{connection}", "Stream transports that are open"),
-    "write_buffer_bytes": ("write_buffer", "By", "Bytes that transports have yet to send"),
+    "connections": ("connections", "{connection}", "Connections that are open"),
+    "write_buffer_bytes": ("write_buffer", "By", "Bytes that connections have yet to send"),
 }
 TOTALS = {
     "tasks_spawned": ("tasks.spawned", "{task}", "Tasks that were started"),

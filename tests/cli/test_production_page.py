@@ -5,15 +5,15 @@ import os
 import re
 import signal
 import socket
-import threading
 import time
 import urllib.request
 
 import pytest
+from lacks import needs
 from support import ROOT
 
 from wakeloop.cli.asking import ask
-from wakeloop.system.processes import descendants_of
+from wakeloop.system.processes import HAS_PROC, descendants_of
 
 BLOCKS = re.findall(r"```console\n(.*?)```", (ROOT / "docs/production.md").read_text(), re.S)
 
@@ -24,9 +24,10 @@ def outline(line):
     line = re.sub(r"(?<=frames in ).*|(?<=open, ).*", "", line)
     line = re.sub(r'[^\s"]*/', "", " ".join(line.split()))
     line = re.sub(r"(service\.py\D+)(\d+)", lambda found: found[1] + "|" * int(found[2]), line)
-    return re.sub(r"\d[\d,.]*( to [\d,]+)?( (µs|ms|s|MB)\b)?", "N", line)
+    return re.sub(r"\d[\d,.]*( (µs|ms|s|MB)\b)?", "N", line).replace("N to N", "N")
 
 
+@needs(HAS_PROC, "/proc, in which to find a master's workers")
 def test_each_incident_leads_to_its_line_or_its_peer(shell):
     for package in ("fastapi", "gunicorn", "uvicorn_worker"):
         pytest.importorskip(package)
@@ -56,25 +57,17 @@ def test_each_incident_leads_to_its_line_or_its_peer(shell):
 
         for path in ["prices"] * 20:
             get(path)
-        has_traced = threading.Event()
-        load = threading.Thread(
-            target=lambda: [get("search") for _ in iter(has_traced.is_set, True)]
-        )
-        load.start()
-        trace = shell.wakeloop("trace", "--pid", str(master.pid), "--seconds=1")[2]
-        has_traced.set()
-        load.join()
+        for path in ["search", "search", "login"]:
+            get(path)
         request_until("40 threads (", *["invoice"] * 50)
         _, port = request_until("MB unsent", "export")
         request_until("in report", "report")
-        printed = {"trace": trace, "ps": shell.wakeloop("ps", str(master.pid))[1]}
+        output = shell.wakeloop("ps", str(master.pid))[1]
 
-    assert f"MB to 127.0.0.1:{port}\n" in printed["ps"]
-    assert "in search" in trace.partition("Most time:\n")[2].splitlines()[0]
-    assert len(BLOCKS) == 5
+    assert f"MB to 127.0.0.1:{port}\n" in output
+    assert len(BLOCKS) == 6
     for block in BLOCKS:
-        command, *shown = block.splitlines()
-        output = printed[command.split()[2]]
+        _, *shown = block.splitlines()
         lines = map(outline, output.splitlines())
         for line in shown:
             assert outline(line) in lines, output  # This consumes them, and so checks the order.

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from lacks import EMULATOR, needs_file_modes
 
-from wakeloop.attach.answer import answer_requests
+from wakeloop.attach import protocol
+from wakeloop.attach.answer import write_answer
 from wakeloop.attach.protocol import HEADING, PATHS, Request
 
 SOUND = Request(9e9).encode()
@@ -19,6 +20,10 @@ def path():
     path = Path(f"{PATHS[0]}{os.getpid()}")
     yield path
     path.unlink(missing_ok=True)
+
+
+def answer_requests():
+    protocol.answer_requests(write_answer)
 
 
 def write(path, content, mode=0o600):
@@ -39,15 +44,13 @@ def test_a_sound_request_is_answered_once(path):
         b"",
         b"print('code')\n",
         HEADING + b"\xff\n",
-        HEADING + b"[1]\n",
-        HEADING + b"[" * 500 + b"\n",
-        HEADING + b'{"expires": "never"}\n',
-        HEADING + b'{"expires": 9e99, "command": "more"}\n',
+        HEADING + b"never 0 1\n",
+        HEADING + b"9e9 0 1 more\n",
+        b"9e9 0 1\n",
         Request(1).encode(),
         Request(float("nan")).encode(),
         Request(9e99, seconds=1e9).encode(),
         Request(9e99, seconds=1, limit="all").encode(),
-        Request(9e99, suffix="x" * 1000).encode(),
         SOUND + bytes(2 << 20),
     ],
     ids=lambda content: repr(content[:50]),
@@ -86,3 +89,12 @@ def test_a_pipe_in_place_of_the_file_holds_nothing_up(path):
     answer_requests()
     assert os.read(pipe, 4096) == SOUND
     os.close(pipe)
+
+
+def test_an_error_in_answering_is_told_without_its_message(path):
+    def fail(file, request):
+        raise KeyError("a secret")
+
+    write(path, SOUND)
+    protocol.answer_requests(fail)
+    assert path.read_bytes().endswith(b'{"error": "could not answer: KeyError"}\n')

@@ -94,18 +94,19 @@ def test_a_forked_child_has_neither_the_recording_nor_its_signal_handler(shell):
     shell.write(
         "app.py",
         """
-        import asyncio, os, signal, sys, wakeloop
+        import asyncio, os, signal, wakeloop
 
         async def describe():
             is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-            print(is_default, round(sys.getswitchinterval(), 3), flush=True)
+            is_recorded = "Awaiter" in type(wakeloop.yield_now().__await__()).__name__
+            print(is_default, is_recorded, flush=True)
 
         if not os.fork():
             os._exit(asyncio.run(describe()) or 0)
         os.wait()
         """,
     )
-    assert shell.wakeloop("trace", "-o", "out.json", "app.py")[:2] == (0, "True 0.005\n")
+    assert shell.wakeloop("trace", "-o", "out.json", "app.py")[:2] == (0, "True False\n")
 
 
 @needs_fork

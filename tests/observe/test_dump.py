@@ -3,19 +3,26 @@
 import asyncio
 import concurrent.futures
 import gc
+import os
 import re
+import socket
 import threading
 import tracemalloc
 
 import pytest
-from lacks import needs_fork
-from support import Gate, run_script, settle
+from lacks import needs_descriptor_list, needs_fork
+from support import Gate, descriptor_limit, run_script, settle
 
 import wakeloop as wl
 
 
+def without_ages(report):
+    return re.sub(r" for [\d.]+ \S?s( to [\d.]+ \S?s)?", "", report)
+
+
 def entry(report, name):
     """The lines about one task."""
+    report = without_ages(report)
     (found,) = (block for block in report.split("\n\n") if block.startswith(f"{name}: "))
     return found.splitlines()
 
@@ -30,7 +37,7 @@ def dump_beside(start):
         await settle()
         return wl.dump()
 
-    return wl.run(main())
+    return without_ages(wl.run(main()))
 
 
 def test_it_descends_into_the_children_of_combinators():
@@ -187,17 +194,17 @@ def test_it_names_what_is_waited_on_and_who_waits(start):
         return wl.dump()
 
     channel = wl.channel()
-    headlines = re.sub(r", 1 waker out", "", wl.run(main(), clock="virtual")).splitlines()
+    headlines = re.sub(r", 1 waker out", "", without_ages(wl.run(main(), clock="virtual")))
     assert {
         "theirs: waiting on Lock",
         "ours: waiting on Lock",
         "reader: waiting on Receiver.recv()",
-        "long: sleeping, 599 s left",
-        "nap: sleeping, 59 s left, awaited by gatherer",
+        "long: sleeping",
+        "nap: sleeping, awaited by gatherer",
         "gatherer: waiting on asyncio.gather",
         "member: waiting on Queue, awaited by owner",
         "owner: waiting on TaskGroup",
-    } <= set(headlines)
+    } <= set(headlines.splitlines())
 
 
 def test_with_no_tasks_it_says_so():
@@ -369,3 +376,116 @@ def test_a_files_name_may_be_a_subclass_of_str():
     plugin = {"wl": wl}
     exec(compile("async def nap(): await wl.sleep(60)", Path("plugin.py"), "exec"), plugin)
     assert 'File "plugin.py"' in dump_beside(lambda: wl.spawn(plugin["nap"]()))
+
+
+@pytest.mark.parametrize("wait", [wl.pending, lambda: asyncio.sleep(60)])
+def test_an_entry_says_how_long_its_tasks_have_waited(wait):
+    async def stuck():
+        await wl.sleep(0.2)  # An earlier wait does not count.
+        await wait()
+
+    async def main():
+        start, _older = wl.now(), wl.spawn(stuck(), "older")
+        await wl.sleep(0.1)
+        _newer = wl.spawn(stuck(), "newer")
+        await wl.sleep(0.25)
+        await settle()
+        return wl.dump(), wl.now() - start
+
+    report, seconds = wl.run(main())
+    found = re.search(r"\(older, newer\): .* for ([\d.]+) (.?s) to ([\d.]+) (.?s)\n", report)
+    scale = {"s": 1, "ms": 1e-3, "\N{MICRO SIGN}s": 1e-6}
+    least, most = (float(found[group]) * scale[found[group + 1]] for group in (1, 3))
+    assert least < most <= seconds - 0.18
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_task_that_failed_unheard_is_shown_without_its_message_until_it_is_heard(workers):
+    async def refresh(token):
+        raise KeyError(token)
+
+    async def main():
+        tasks = [wl.spawn(refresh("hunter" + "2"), "refresher") for _ in range(2)]
+        while not re.search(r"(?m)^2 tasks .*: failed", unheard := wl.dump()):
+            await wl.sleep(0.001)
+        assert [type(task.exception()) for task in tasks] == [KeyError, KeyError]
+        return unheard, wl.dump()
+
+    unheard, heard = wl.run(main(), workers=workers)
+    lines = entry(unheard, "2 tasks (refresher, refresher)")
+    assert lines[0].endswith("failed with KeyError, which nobody has retrieved")
+    assert lines[-1] == "    raise KeyError(token)"
+    assert "hunter2" not in unheard and "failed with" not in heard
+
+
+def test_connections_are_counted_by_peer_with_our_own_streams_among_them():
+    async def main():
+        with await wl.net.TcpListener.bind("127.0.0.1", 0) as listener:
+            address = listener.local_address
+            streams = [await wl.net.TcpStream.connect(*address) for _ in range(4)]
+            writers = [(await asyncio.open_connection(*address))[1] for _ in range(3)]
+            streams += [(await listener.accept())[0] for _ in range(2)]
+            report = wl.dump()
+            for connection in (*streams, *writers):
+                connection.close()
+        await settle()
+        assert f"9 connections:\n  7 with 127.0.0.1:{address[1]}\n  2 with 127.0.0.1\n" in report
+        assert wl.metrics().connections == 0
+
+    wl.run(main())
+
+
+def test_looking_calls_no_repr_of_a_socket():
+    class Client(wl.net.TcpStream):
+        def __repr__(self):
+            calls.append(self)
+            return "a secret"
+
+    async def main():
+        near, far = socket.socketpair()
+        with Client(near) as stream, far, wl.trace.record() as recording:
+            read = wl.spawn(stream.read_until(b"secret"), "reader")
+            await settle()
+            report = wl.dump()
+            far.send(b"secret")
+            await read
+        assert entry(report, "reader")[0].startswith("reader: waiting on Client.read_until()")
+        assert "secret" not in str(recording)
+
+    calls = []
+    wl.run(main(), debug=False)
+    assert calls == []
+
+
+@needs_descriptor_list
+def test_descriptors_are_counted_even_when_none_is_left():
+    def counted():
+        line = re.search(r"(\d+) descriptors are open, of (\d+)\.", wl.dump())
+        return int(line[1]), int(line[2])
+
+    held = []
+    with descriptor_limit(250):
+        before, limit = counted()
+        held += [os.open(os.devnull, os.O_RDONLY) for _ in range(7)]
+        more, _ = counted()
+        with pytest.raises(OSError):
+            while True:
+                held.append(os.dup(held[0]))
+        full, _ = counted()
+    for descriptor in held:
+        os.close(descriptor)
+    assert (more - before, full, limit) == (7, 250, 250)
+
+
+def test_a_blocking_call_inside_a_greenlet_is_shown():
+    greenlet = pytest.importorskip("greenlet")
+
+    def legacy_call():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return pool.submit(wl.dump).result()
+
+    async def main():
+        asyncio.current_task().set_name("handler")
+        return greenlet.greenlet(legacy_call).switch()
+
+    assert functions(entry(wl.run(main()), "handler"))[0] == "legacy_call"

@@ -218,3 +218,20 @@ def test_a_peer_that_does_not_read_shows_until_its_connection_is_gone(uses_tls):
 
     accepted = None
     wl.run(main())
+
+
+@pytest.mark.parametrize("uses_tls", [False, True])
+def test_our_own_streams_are_counted_once_each_with_their_unsent_bytes(uses_tls):
+    async def main():
+        with await wl.net.TcpListener.bind(*LOOPBACK) as listener:
+            far = await wl.net.TcpStream.connect(*listener.local_address)
+            near, _ = await listener.accept()
+        if uses_tls:
+            near, far = await wl.join(near.start_tls(SERVER), far.start_tls(CLIENT, "localhost"))
+        with pytest.raises(OSError), far, near:
+            await near.write_buffered(bytes(30_000_000))
+            behind = wl.metrics()
+        assert behind.connections == 2 and 15e6 < behind.write_buffer_bytes < 31e6
+        assert wl.metrics().connections == 0
+
+    wl.run(main())

@@ -1,15 +1,14 @@
 """Stalls are always remembered, and `on_stall` finds their line."""
 
 import asyncio
-import contextlib
 import gc
 import os
-import sys
 import threading
 import time
 
 import pytest
-from lacks import needs_fork
+from lacks import needs_fork, needs_thread_count
+from peeks import needs_peeks
 from support import run_script, settle
 
 import wakeloop as wl
@@ -33,7 +32,7 @@ def blocking_callback():
 
 
 @pytest.mark.parametrize("start", [wl.spawn, asyncio.Task])
-def test_unwatched_the_place_is_the_next_await_or_the_definition(start):
+def test_a_stall_says_whose_step_it_was_and_where_that_ended(start):
     async def main():
         await start(blocks_and_waits(), name="waits")
         await start(blocks_and_ends(), name="ends")
@@ -42,12 +41,82 @@ def test_unwatched_the_place_is_the_next_await_or_the_definition(start):
         return wl.metrics().stalls
 
     stalls = [stall for stall in wl.run(main()) if "block" in stall.coroutine]
-    assert [(stall.task, stall.coroutine, stall.place) for stall in stalls] == [
+    assert [(stall.task, stall.coroutine, stall.ended_at) for stall in stalls] == [
         ("waits", "blocks_and_waits", place(blocks_and_waits, 2)),
-        ("ends", "blocks_and_ends", place(blocks_and_ends)),
-        ("", "blocking_callback", place(blocking_callback)),
+        ("ends", "blocks_and_ends", "the end of blocks_and_ends"),
+        ("", "blocking_callback", "the end of blocking_callback"),
     ]
     assert all(stall.seconds >= 0.12 for stall in stalls)
+
+
+@needs_fork
+@needs_peeks
+@needs_thread_count
+def test_the_first_stall_names_no_line_and_starts_the_thread_that_names_the_next():
+    output = run_script(
+        """
+        import os, time, wakeloop as wl
+
+        async def block():
+            time.sleep(0.3)
+            await wl.sleep(0.001)
+
+        async def main():
+            await wl.sleep(0.001)
+            print(len(os.listdir("/proc/self/task")))
+            for _ in range(2):
+                await wl.spawn(block(), "job")
+            for _ in range(20):  # Python would warn of a thread.
+                os.waitpid(os.fork() or os._exit(0), 0)
+                await wl.sleep(0.001)
+            await wl.spawn(block(), "job")
+            print(*[stall for stall in wl.metrics().stalls if stall.task == "job"], sep="\\n")
+
+        wl.run(main(), debug=False)
+        """,
+        "-Werror",
+    )
+    threads, first, *later = output.splitlines()
+    assert threads == "1"
+    assert first.endswith("in block, on an unknown line; the step ended at <string>:6")
+    assert [line.endswith("in block, at <string>:5") for line in later] == [True, True]
+
+
+@needs_peeks
+def test_the_watching_thread_sleeps_while_the_executor_does():
+    output = run_script("""
+        import os, re, threading, time, wakeloop as wl
+
+        def times_asleep():
+            (thread,) = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+            with open(f"/proc/self/task/{thread}/status") as status:
+                return int(re.search(r"voluntary_ctxt_switches:\\s*(\\d+)", status.read())[1])
+
+        async def main():
+            time.sleep(0.11)
+            await wl.sleep(0.05)
+            before = times_asleep()
+            await wl.sleep(0.5)
+            print(times_asleep() - before)
+
+        wl.run(main(), debug=False)
+    """)
+    assert int(output) < 20
+
+
+def test_an_error_in_describing_a_stall_stops_no_loop(monkeypatch):
+    class Nameless(asyncio.Task):
+        def get_name(self):
+            raise KeyError
+
+    async def main():
+        await Nameless(blocks_and_ends())
+        return "went on"
+
+    unraisable = []
+    monkeypatch.setattr("sys.unraisablehook", unraisable.append)
+    assert wl.run(main(), debug=False) == "went on"
+    assert [each.exc_type for each in unraisable] == [KeyError]
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -79,6 +148,7 @@ def call_a_frozen_module():
     list(map(os.path.exists, ["x"] * 300_000))
 
 
+@needs_peeks
 @pytest.mark.parametrize("block", [hold_the_gil, call_a_frozen_module])
 def test_the_line_that_took_the_time_is_blamed_in_a_stall_and_in_a_trace(block):
     stalls = []
@@ -185,14 +255,14 @@ def test_each_hang_is_reported_once_while_it_lasts(start, workers):
             told.release()
 
     async def main():
-        with wl.on_hang(0.02, tell):
+        with wl.on_hang(0.2, tell):
             await start(hangs(), name="stuck")
 
     told, hangs_seen = threading.Semaphore(0), []
     wl.run(main(), workers=workers)
     assert [stall.place for stall, _ in hangs_seen] == [place(hangs, 2)] * 2
     for stall, thread in hangs_seen:
-        assert stall.seconds >= 0.02 and thread != threading.get_ident()
+        assert stall.seconds >= 0.2 and thread != threading.get_ident()
 
 
 def test_a_hangs_callback_may_close_its_watcher_and_its_error_goes_to_the_loop():
@@ -243,29 +313,6 @@ def test_on_hang_checks_its_arguments():
         wl.on_hang(1, blocks_and_ends)
 
 
-@pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs the GIL")
-def test_a_recording_that_a_hang_starts_keeps_its_short_switch_interval():
-    def start_another(hang):
-        if not samplers:
-            samplers.append(threading.get_ident())
-            recordings.enter_context(wl.trace.record())
-            has_started.set()
-
-    async def main():
-        has_started.wait(30)
-        while samplers[0] in sys._current_frames():  # Until the earlier sampler has left.
-            time.sleep(0.001)
-        time.sleep(0.01)
-        return sys.getswitchinterval()
-
-    samplers, has_started, usual = [], threading.Event(), sys.getswitchinterval()
-    with contextlib.ExitStack() as recordings:
-        recordings.enter_context(wl.trace.record())
-        recordings.enter_context(wl.on_hang(0.01, start_another))
-        assert wl.run(main(), debug=False) < usual
-    assert sys.getswitchinterval() == usual
-
-
 def test_names_that_are_subclasses_of_str_do_not_stop_the_loop():
     class Text(str):
         pass
@@ -281,4 +328,4 @@ def test_names_that_are_subclasses_of_str_do_not_stop_the_loop():
         return wl.metrics().stalls
 
     (stall,) = (stall for stall in wl.run(main()) if stall.coroutine == "renamed")
-    assert stall.stack[0].startswith("plugin.py:")
+    assert stall.ended_at == place(blocks_and_waits, 2)

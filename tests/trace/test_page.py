@@ -83,9 +83,72 @@ def latecomer():
     return recording
 
 
+@pytest.fixture(scope="module")
+def blocked():
+    """It begins and ends within one poll of "blocker", while "idler" waits."""
+
+    async def block():
+        with wl.trace.record() as recording:
+            time.sleep(0.2)
+        return recording
+
+    async def main():
+        _idler = wl.spawn(wl.pending(), "idler")
+        return await wl.spawn(block(), "blocker")
+
+    return wl.run(main())
+
+
+@pytest.fixture(scope="module")
+def idle():
+    with wl.Executor() as executor:
+        executor.spawn(wl.pending(), "idler")
+        executor.tick()
+        with wl.trace.record() as recording:
+            time.sleep(0.05)
+    return recording
+
+
+@pytest.fixture(scope="module")
+def family():
+    """The parent has a child that blocks inside its poll, 30 more, and one with no name."""
+
+    async def query():
+        await wl.sleep(1)
+
+    async def list_invoices():
+        await query()
+
+    async def serve():
+        await list_invoices()
+
+    async def block():
+        time.sleep(0.05)
+
+    async def parent():
+        await wl.timeout(60, block())
+        children = [wl.spawn(serve(), f"child {n}") for n in range(30)]
+        nameless = wl.spawn(wl.sleep(1))
+        nameless.set_name("")
+        await wl.yield_now()
+        for child in children[-3:]:
+            child.cancel()
+        await asyncio.wait([*children, nameless])
+
+    with wl.Executor(clock="virtual") as executor, wl.trace.record(title="family") as recording:
+        executor.block_on(executor.spawn(parent(), "parent"))
+    return recording
+
+
+RECORDINGS = """relay hostile_recording empty crowded wrapped twins latecomer cancellation blocked
+    idle family"""
+
+
 # Playwright leaves a loop running on this thread, so every recording is made before it starts.
 @pytest.fixture(scope="module")
-def browser(relay, hostile_recording, empty, crowded, wrapped, twins, latecomer, cancellation):
+def browser(request):
+    for name in RECORDINGS.split():
+        request.getfixturevalue(name)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM)
         yield browser
@@ -240,7 +303,7 @@ def test_an_empty_recording_says_so(page, show, empty):
     show(empty)
     press(page, "ArrowRight", "Shift+ArrowLeft", "End", "c", "t", "+", "0")
     page.click("#chart")
-    assert "No wakeloop executor ran" in page.inner_text("#sentence")
+    assert "No wakeloop executor had a task" in page.inner_text("#sentence")
 
 
 def test_one_task_among_thousands_is_found_and_read_by_keyboard(page, show, crowded):
@@ -380,6 +443,69 @@ def test_a_cancelled_tasks_cause_is_its_canceller_and_not_what_woke_it(page, sho
         page.click("#cause")
         assert page.inner_text("#sentence") == "victim cancel by task killer"
     page.click("#story-parent button")
-    assert page.locator("#story-children button").all_inner_texts() == ["victim", "killer"]
+    assert page.locator("#story-children button").all_inner_texts() == [
+        "victim",
+        "killer",
+        "1 cancelled",
+    ]
     story = page.inner_text("#story-events")
     assert "Timeout (in time, branch 1)" in story and "Timeout (timed out" in story
+    assert "cancel (timed out) by a timer" in story
+
+
+@pytest.fixture(params=[400, 1280])
+def any_width(page, request):
+    page.set_viewport_size({"width": request.param, "height": 800})
+    yield
+    assert page.evaluate("document.body.scrollWidth <= innerWidth")
+
+
+def choose(page, name):
+    page.fill("#search", name)
+    page.press("#search", "Enter")
+
+
+@pytest.mark.usefixtures("any_width")
+def test_a_task_is_found_by_a_function_in_the_middle_of_its_stack(page, show, family):
+    show(family)
+    page.fill("#search", "list_invoices")
+    assert sorted(names(page)) == sorted(f"child {n}" for n in range(30))
+
+
+@pytest.mark.usefixtures("any_width")
+def test_a_blocked_loop_is_said_to_be_and_its_poll_is_no_wait(page, show, blocked):
+    show(blocked)
+    assert "blocker held the loop: busy at test_page.py:" in page.inner_text("#sentence")
+    assert "3 tasks" in page.inner_text("#summary")
+    waits = dict(page.evaluate("entries.map(({ name, waiting }) => [name, waiting])"))
+    assert waits["blocker"] == 0 and waits["idler"] >= 0.2e9
+    page.locator("#longest tr").first.click()
+    assert "One poll took " in page.inner_text("#story-summary")
+
+
+@pytest.mark.usefixtures("any_width")
+def test_an_idle_loop_shows_its_tasks(page, show, idle):
+    show(idle)
+    assert page.inner_text("#sentence") == "No poll began or ended meanwhile."
+    assert "1 task," in page.inner_text("#summary") and names(page) == ["idler"]
+
+
+@pytest.mark.usefixtures("any_width")
+def test_the_story_has_the_tables_total_and_says_what_that_leaves_out(page, show, family):
+    show(family)
+    choose(page, "parent")
+    total = page.locator("#longest tr").first.locator("td").nth(5).inner_text()
+    story = page.inner_text("#story-summary")
+    assert f"took {total} on " in story and "of children that ran inside those polls" in story
+
+
+@pytest.mark.usefixtures("any_width")
+def test_every_child_and_the_cancelled_ones_are_a_click_or_a_key_away(page, show, family):
+    show(family)
+    choose(page, "parent")
+    page.click("#story-children >> text=12 more")
+    assert len(names(page)) == 32 and all(name.strip() for name in names(page))
+    assert any(name.startswith("(no name)#") for name in names(page))
+    page.press("#story-children >> text=3 cancelled", "Enter")
+    assert sorted(names(page)) == ["child 27", "child 28", "child 29"]
+    assert page.locator("#longest tr:focus").count() == 1

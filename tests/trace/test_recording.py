@@ -360,6 +360,21 @@ def test_tracing_runs_none_of_the_programs_reprs():
     assert "PENDING      on Loud" in str(traced(Loud().open_from_a_thread()))
 
 
+@pytest.mark.parametrize("error", [KeyError, MemoryError])
+def test_an_error_in_a_hook_reaches_neither_the_loop_nor_the_task(error, monkeypatch):
+    class Nameless(asyncio.Task):
+        def get_name(self):
+            raise error
+
+    async def main():
+        results.append(await Nameless(asyncio.sleep(0.001, "went on")))
+
+    results, unraisable = [], []
+    monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
+    assert events_of(traced(main(), debug=False))[-1].what == "Ready"
+    assert results == ["went on"] and {each.exc_type for each in unraisable} == {error}
+
+
 def test_misuse_is_refused_with_the_cure():
     with pytest.raises(ValueError, match="at least 1 event"):
         wl.trace.record(limit=0)
@@ -367,7 +382,7 @@ def test_misuse_is_refused_with_the_cure():
         wl.trace.record(limit="x")
     with wl.trace.record() as recording:
         pass
-    assert (recording.events, repr(recording)) == ([], "<Recording of 0 events, 0 tasks>")
+    assert recording.events == [] and repr(recording).startswith("<Recording of 0 events, 0 tasks")
     with pytest.raises(RuntimeError, match="call record"), recording:
         pass
 

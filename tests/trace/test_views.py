@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import sys
 import time
 from collections import defaultdict
 
@@ -12,6 +10,7 @@ import pytest
 import wakeloop as wl
 from wakeloop.observe.words import printable
 from wakeloop.trace import Event
+from wakeloop.trace.events import Trace, TracedTask
 from wakeloop.trace.text import as_text
 from wakeloop.trace.timeline import Span, longest_polls, spans_of
 
@@ -22,6 +21,11 @@ def made_up(*rows):
         Event(at, kind, "job", task, "main", 1, "", "", "", None, 0, kind in ("spawn", "wake"))
         for at, kind, task in rows
     ]
+
+
+def trace_of(events):
+    tasks = {event.task_id: TracedTask(event.task) for event in events}
+    return Trace(events, 0, events[-1].time, tasks, [])
 
 
 def saved_json(recording, folder):
@@ -46,13 +50,13 @@ def test_an_eager_childs_time_is_not_charged_to_its_parent():
     events = made_up(
         (0, "spawn", 1), (3, "poll", 1), (4, "poll", 2), (9, "done", 2), (10, "done", 1)
     )
-    polls = longest_polls(events, spans_of(events))
-    assert [(poll.span.task_id, poll.seconds) for poll in polls] == [(2, 5), (1, 2)]
+    polls = longest_polls(trace_of(events), spans_of(events))
+    assert [(poll.task_id, poll.seconds, poll.inside) for poll in polls] == [(2, 5, 0), (1, 2, 5)]
     assert polls[1].longest_queued == 3
 
 
 def test_tasks_that_share_a_name_are_told_apart_in_text():
-    lines = as_text(made_up((0, "spawn", 1), (0, "spawn", 2)), 0).splitlines()
+    lines = as_text(trace_of(made_up((0, "spawn", 1), (0, "spawn", 2)))).splitlines()
     assert [line.split()[1] for line in lines[1:3]] == ["job#1", "job#2"]
 
 
@@ -143,38 +147,27 @@ def test_a_poll_that_began_before_the_events_shows_no_false_state():
     assert states("pending", "wake", "poll") == [("waiting", 0), ("queued", 1), ("running", 2)]
 
 
-@pytest.fixture(params=["usual", "never preempting"])
-def scheduling(request):
-    """On one core, and with no right to preempt, the sampler never finds the GIL free."""
-    if request.param == "usual":
-        yield
-        return
-    if not hasattr(os, "SCHED_BATCH"):
-        pytest.skip("this system has no batch scheduling")
-    cores, policy = os.sched_getaffinity(0), os.sched_getscheduler(0)
-    os.sched_setaffinity(0, [min(cores)])
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    yield
-    os.sched_setscheduler(0, policy, os.sched_param(0))
-    os.sched_setaffinity(0, cores)
-
-
-def test_a_hog_in_short_steps_outranks_a_longer_poll(scheduling):
-    async def hog():
-        sum(range(20_000))
-
+def test_a_poll_that_outlasts_the_recording_is_ranked_and_an_idle_task_is_counted():
     async def main():
-        end = time.monotonic() + 0.5
-        while time.monotonic() < end:
-            await asyncio.create_task(hog())
-        time.sleep(0.02)
+        asyncio.current_task().set_name("main")
+        _idle = wl.spawn(wl.pending(), "idle")
+        await wl.yield_now()
+        with wl.trace.record() as recording:
+            time.sleep(0.2)
+        return recording
 
-    interval = sys.getswitchinterval()
+    *_, longest, _, summary = str(wl.run(main())).splitlines()
+    assert longest.split()[2:5] == ["main", "busy", "at"] and "begun before" in longest
+    assert summary.startswith("0 events, 2 tasks, ")
+
+
+def test_a_select_inside_a_join_has_its_verdict():
+    async def main():
+        await wl.join(wl.sleep(1), wl.select(wl.pending(), wl.sleep(1)))
+
     with wl.trace.record() as recording:
-        wl.run(main(), debug=False)
-    first = str(recording).partition("Most time:\n")[2].split()[2]
-    assert first == f"test_views.py:{hog.__code__.co_firstlineno + 1}"
-    assert sys.getswitchinterval() == interval
+        wl.run(main(), clock="virtual")
+    assert "Join (child 1: branch 1)" in str(recording)
 
 
 def test_waits_have_the_names_that_the_program_wrote():
@@ -203,7 +196,8 @@ def test_waits_have_the_names_that_the_program_wrote():
     with wl.trace.record() as recording:
         wl.run(main(), clock="virtual")
     waits = {event.what for event in recording.events if event.kind == "pending"}
-    assert waits >= {"TcpListener.accept()", "TcpStream.read_until()", "BlockExit", "Event.wait()"}
+    assert waits >= {"TcpListener.accept()", "TcpStream.read_until()", "Event.wait()"}
+    assert "the end of TaskGroup()" in waits
     assert "secret" not in str(recording)
 
 
@@ -222,7 +216,7 @@ def test_text_says_who_cancelled_what_won_and_whose_child_a_task_is(cancellation
         "helper cancel by task killer",
         "main Ready Timeout (timed out, raised TimeoutError)",
         "main Ready Timeout (in time, raised TimeoutError)",
-        "main cancel by a timer",
+        "main cancel (timed out) by a timer",
     ]
     assert "Children:\n  main: victim, killer\n  victim: helper\n" in str(cancellation)
 

@@ -1,7 +1,8 @@
 """The signals that a service answers: SIGURG for the command, and `WAKELOOP_DUMP_SIGNAL`.
 
 A Python handler runs between any two bytecodes of the main thread, perhaps under a lock of the
-program's. So for a request it only starts a thread.
+program's. So for a request it only starts a thread. The handler itself runs no bytecode: inside a
+call that keeps the GIL, such as a runaway regex, that would let the thread begin and then starve.
 """
 
 import os
@@ -12,17 +13,17 @@ import socket
 import subprocess
 import sys
 import threading
-from _thread import start_new_thread
+from _thread import allocate_lock, start_new_thread
 
-from wakeloop.attach.answer import answer_requests
-from wakeloop.attach.protocol import HEADING, PATHS
-from wakeloop.observe.report import print_report
+from wakeloop.attach.protocol import HEADING, PATHS, answer_requests
+from wakeloop.system.forks import register_at_fork
 
 
 cdef extern from "sys/doorbell.h":
     bint wl_doorbell_is_free()
     void wl_doorbell_install(tuple paths, bytes heading, tuple retrying, bint always)
-    void wl_doorbell_answered()
+    bint wl_doorbell_answered()
+    void wl_doorbell_write_stack()
 
 
 cdef object dump_signal():
@@ -39,6 +40,9 @@ cdef bint MAY_ATTACH = os.environ.get("WAKELOOP_ATTACH") != "0"
 cdef object DUMP_SIGNAL = dump_signal()
 cdef bint SHARES_SIGNAL = DUMP_SIGNAL is not None and DUMP_SIGNAL.name == "SIGURG"
 
+if DUMP_SIGNAL is not None:  # Now, since a handler may have interrupted an import.
+    from wakeloop.observe.report import print_report
+
 # The C handler reads these three.
 cdef tuple ENCODED_PATHS = tuple(map(os.fsencode, PATHS))
 cdef bytes REQUEST_HEADING = HEADING
@@ -47,6 +51,9 @@ cdef tuple RETRYING = tuple([
     for module in (queue, selectors, socket, sys.modules.get("ssl"), subprocess, threading)
     if module is not None
 ])
+
+cdef object importing = allocate_lock()
+cdef bint is_starting = False  # A thread has been started, and has yet to get the GIL.
 
 
 def listen():
@@ -62,17 +69,47 @@ def listen():
 
 
 def _on_signal(number, frame):
-    wl_doorbell_answered()
-    if SHARES_SIGNAL and not any([os.path.exists(f"{path}{os.getpid()}") for path in PATHS]):
-        print_report()
-    else:
+    if wl_doorbell_answered() or not SHARES_SIGNAL:
         ring()
+    else:
+        print_report()
 
 
 def ring():
-    """Have a new thread answer the requests that are waiting."""
-    if MAY_ATTACH:
-        try:
-            start_new_thread(answer_requests, ())
-        except RuntimeError:  # Python is ending, or out of threads. The program must go on.
-            pass
+    """Have a new thread answer the requests that are waiting. If none can, give only the stack."""
+    global is_starting
+    if not MAY_ATTACH:
+        return
+    if is_starting:
+        wl_doorbell_write_stack()
+        return
+    is_starting = True
+    try:
+        start_new_thread(_answer_requests, ())
+    except RuntimeError:  # Python is ending, or out of threads. The program must go on.
+        is_starting = False
+        wl_doorbell_write_stack()
+
+
+def _answer_requests():
+    global is_starting
+    is_starting = False
+    answer_requests(_answer)
+
+
+def _answer(file, request):
+    with importing:
+        from wakeloop.attach.answer import write_answer
+    write_answer(file, request)
+
+
+def _start_child():
+    global is_starting
+    is_starting = False
+    importing.release()
+
+
+# A child that was forked during that import would inherit a module's lock, held.
+register_at_fork(
+    before=importing.acquire, after_in_parent=importing.release, after_in_child=_start_child
+)

@@ -80,7 +80,7 @@ def make_parser() -> Parser:
         "--output",
         metavar="FILE",
         help="a page if it ends in .html, Trace Event format for Perfetto if in .json, and else "
-        "text (default: text on stderr)",
+        "text (default: text on stderr, or with --pid a summary)",
     )
     trace.add_argument(
         "--limit",

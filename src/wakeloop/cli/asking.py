@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from wakeloop.attach import protocol
 from wakeloop.attach.protocol import FRAME, HEARD, NAME, TAKEN, Request
 from wakeloop.system import processes
 from wakeloop.system.files import CREATE_REMOVABLE, SHARED_FOLDERS
+from wakeloop.trace.replay import replay
 
 SECONDS_TO_HEAR = 1  # After this, try the second way to ring, or settle for a stack.
 SECONDS_TO_TAKE = 5
@@ -26,7 +28,11 @@ SIGURG: int | None = getattr(signal, "SIGURG", None)
 RING_SCRIPT = str(Path(protocol.__file__).with_name("ring.py"))
 NOT_LISTENING = (
     "does not listen: it has WAKELOOP_ATTACH=0, handles SIGURG itself, imported wakeloop off its "
-    "main thread, cannot see our /tmp, or is exiting"
+    "main thread, has another version of it, cannot see our /tmp, or is exiting"
+)
+NOT_ITS_USER = (
+    "did not answer root. With no /proc its user is not known, and only that user can leave it a "
+    "request: try `sudo -u USER`"
 )
 
 Answer = dict[str, Any]
@@ -36,15 +42,14 @@ class AttachError(Exception):
     """Its message follows "process N"."""
 
 
-def ask(pid: int, seconds: float = 0, limit: int = 1, suffix: str = "") -> Answer:
+def ask(pid: int, seconds: float = 0, limit: int = 1) -> Answer:
     """The process's answer, or {"blocked": frames} if its main thread cannot start on one."""
     require_running(pid)
     if processes.has_imported_wakeloop(pid) is False:
         raise AttachError("has not imported wakeloop")
-    with contextlib.ExitStack() as until_answered:
-        with contextlib.ExitStack() as until_taken:
-            file = create_request_file(pid, until_taken, until_answered)
-            file.write(Request(time.time() + SECONDS_TO_TAKE, seconds, limit, suffix).encode())
+    with ExitStack() as until_answered:
+        with ExitStack() as until_taken:
+            file = leave_request(pid, seconds, limit, until_taken, until_answered)
             exchange = Exchange(pid, file)
             exchange.ring_until_taken()
         if not exchange.is_taken:
@@ -52,7 +57,9 @@ def ask(pid: int, seconds: float = 0, limit: int = 1, suffix: str = "") -> Answe
         answer = exchange.wait_for_answer(seconds + SECONDS_TO_WORK)
     if "error" in answer:
         raise AttachError(answer["error"])
-    return answer
+    return (
+        {"trace": replay(answer["recording"], exchange.rows)} if "recording" in answer else answer
+    )
 
 
 def require_running(pid: int) -> None:
@@ -60,10 +67,10 @@ def require_running(pid: int) -> None:
         raise AttachError("is not running")
 
 
-def create_request_file(
-    pid: int, until_taken: contextlib.ExitStack, until_answered: contextlib.ExitStack
+def leave_request(
+    pid: int, seconds: float, limit: int, until_taken: ExitStack, until_answered: ExitStack
 ) -> FileIO:
-    """An empty file that only the process's user can open. The first stack removes its name."""
+    """In a file that only the process's user can open. The first stack removes its name."""
     user = processes.user_of(pid)
     if user is not None and os.geteuid() not in (user, 0):
         raise AttachError("belongs to another user")
@@ -78,6 +85,7 @@ def create_request_file(
             until_taken.callback(remove, path, where)
             if user not in (None, os.fstat(file.fileno()).st_uid):
                 os.fchown(file.fileno(), user or 0, -1)
+            file.write(Request(time.time() + SECONDS_TO_TAKE, seconds, limit).encode())
             return file
         except OSError as error:
             problems.append(f"{os.path.join(folder, name)}: {error.strerror}")
@@ -110,6 +118,7 @@ class Exchange:
         self.pid, self.file, self.unread = pid, file, bytearray()
         self.times_heard, self.is_taken = 0, False
         self.frames: list[dict[str, Any]] = []
+        self.rows: list[list[Any]] = []
         self.answer: Answer | None = None
 
     def ring_until_taken(self) -> None:
@@ -134,6 +143,8 @@ class Exchange:
         require_running(self.pid)
         if processes.is_out_of_descriptors(self.pid):
             raise AttachError("has no descriptor left to read a request: it may be leaking them")
+        if SIGURG and not processes.HAS_PROC and os.geteuid() == 0:
+            raise AttachError(NOT_ITS_USER)
         raise AttachError(NOT_LISTENING if SIGURG else "needs Python 3.14 and the right to debug")
 
     def send_signal(self) -> bool:
@@ -187,5 +198,7 @@ class Exchange:
             self.frames.append({"file": file, "line": int(number), "function": function})
         elif line.startswith(TAKEN):
             self.is_taken = True
+        elif line.startswith(b"["):
+            self.rows += json.loads(line)
         elif line.startswith(b"{"):
             self.answer = json.loads(line)

@@ -15,6 +15,10 @@ from wakeloop.observe.report import as_text
 from wakeloop.observe.stacks import Call, describe_stack
 from wakeloop.observe.words import printable
 from wakeloop.system import processes
+from wakeloop.trace.recording import save
+from wakeloop.trace.text import ranking, summary, with_unique_names
+
+NO_WORKERS = "With no /proc, the workers of a master cannot be found: give a worker's own id."
 
 Answers = dict[int, Answer]
 
@@ -31,26 +35,25 @@ def ps(pid: int, as_json: bool) -> int:
 
 
 def trace(pid: int, seconds: float, limit: int, output: str | None) -> int:
-    suffix = Path(output or "").suffix[:8]
-    answers = ask_family(pid, partial(ask, seconds=seconds, limit=limit, suffix=suffix))
+    answers = ask_family(pid, partial(ask, seconds=seconds, limit=limit))
     if not any(answers.values()):
-        raise AttachError("runs no wakeloop loop, and nor does any process below it")
+        raise AttachError("runs no wakeloop loop, and none was found below it")
     for each, answer in answers.items():
-        if "content" not in answer:
+        if "trace" not in answer:
             sys.stderr.write(describe(report_in(answer, each)))
         elif output is None:
-            # One worker's events would push the last one's rankings off the screen.
-            text = answer["content"] if each == pid else f"Process {each}:\n{answer['rankings']}\n"
-            lines = text.splitlines()
-            sys.stderr.writelines(f"{printable(line)}\n" for line in lines)
+            sys.stderr.write(f"Process {each}:\n{ranking(with_unique_names(answer['trace']))}")
         else:
             path = Path(output)
             if len(answers) > 1:
                 path = path.with_stem(f"{path.stem}.{each}")
-            path.write_text(answer["content"], encoding="utf-8")
-            summary = answer["rankings"].splitlines()[-1]
-            print(printable(f"wakeloop trace: wrote {path}: {summary}"), file=sys.stderr)
-    return int(any("content" not in answer for answer in answers.values()))
+            try:
+                save(answer["trace"], path, f"Process {each}")
+            except OSError as error:
+                raise AttachError(f"answered, but {path}: {error.strerror}") from None
+            outcome = f"wakeloop trace: wrote {path}: {summary(answer['trace'])}"
+            print(printable(outcome), file=sys.stderr)
+    return int(any("trace" not in answer for answer in answers.values()))
 
 
 def ask_family(pid: int, question: Callable[[int], Answer]) -> Answers:
@@ -69,6 +72,8 @@ def ask_family(pid: int, question: Callable[[int], Answer]) -> Answers:
 
 def ask_descendants(ancestor: int, question: Callable[[int], Answer]) -> Answers:
     """All at once, so that their recordings cover the same seconds."""
+    if SIGURG and not processes.HAS_PROC and processes.is_running(ancestor):
+        print(NO_WORKERS, file=sys.stderr)
     pending: dict[int, Future[Answer]] = {}
     for pid in filter(may_listen, processes.descendants_of(ancestor)):
         pending[pid] = Future()
@@ -99,12 +104,13 @@ def may_listen(pid: int) -> bool:
 
 
 def runs_a_loop(answer: Answer) -> bool:
-    return "content" in answer or bool(answer.get("report", {}).get("executors"))
+    return "trace" in answer or bool(answer.get("report", {}).get("executors"))
 
 
 def report_in(answer: Answer, pid: int) -> dict[str, Any]:
     """With the process's id as we know it, which differs from its own inside a container."""
-    return {"pid": pid, "executors": []} | dict(answer.get("report", answer)) | {"pid": pid}
+    empty: Answer = {"pid": pid, "executors": [], "descriptors": None, "threads": ""}
+    return empty | dict(answer.get("report", answer)) | {"pid": pid}
 
 
 def describe(report: dict[str, Any]) -> str:

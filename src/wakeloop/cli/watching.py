@@ -44,7 +44,7 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
             return
         try:
             recording.save(path)
-            outcome = f"wrote {output}: {summary(recording.events, recording.dropped)}"
+            outcome = f"wrote {output}: {summary(recording._read())}"
         except OSError as error:
             outcome = f"cannot write {output!r}: {error.strerror}"
         tell(f"wakeloop trace: {printable(outcome)}\n")

@@ -1,10 +1,18 @@
-"""Where a coroutine has stopped. Nothing here runs bytecode, or any of the program's code."""
+"""The reader of stacks, of coroutines and of threads. A stack is of (code, line), outermost first.
+
+Nothing here runs bytecode, or any of the program's code.
+"""
 
 from cpython.object cimport Py_TYPE, PyObject, visitproc
 
 from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
 
-from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+
+
+cdef extern from "Python.h":
+    bint PyGC_Disable()
+    bint PyGC_Enable()
 
 
 cdef extern from "raw_frames.h":
@@ -26,6 +34,19 @@ cdef dict LINKS = {
 cdef frozenset WRAPPERS = frozenset(
     ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"]
 )
+
+
+cdef class HeldStill:
+    """A block in which no other thread runs. A finalizer could let one, so nothing is collected."""
+
+    def __enter__(self):
+        stop_other_threads()
+        self.was_collecting = PyGC_Disable()
+
+    def __exit__(self, *exception):
+        if self.was_collecting:
+            PyGC_Enable()
+        start_other_threads()
 
 
 cdef list chain_of(link):
@@ -55,8 +76,21 @@ cdef list calls_of(coroutine):
             code = <object>call.code
             calls.append((code, call.line))
         elif (frame := frame_of(link)) is not None:
-            calls.append((frame.f_code, line_of(frame)))
+            calls += calls_in([frame])
     return calls
+
+
+cdef list frames_to(innermost, size_t outer_frame):
+    """A thread's frames, from inside `outer_frame`. In a greenlet they start at the greenlet's."""
+    cdef list frames = []
+    while innermost is not None and <size_t><void*>innermost != outer_frame:
+        frames.append(innermost)
+        innermost = innermost.f_back
+    return frames[::-1]
+
+
+cdef list calls_in(list frames):
+    return [(frame.f_code, line_of(frame)) for frame in frames]
 
 
 cdef object frame_of(link):
@@ -81,11 +115,17 @@ cdef int keep_first(PyObject* referent, PyObject** found) noexcept:
     return 1
 
 
+def stacks_of(list subjects):
+    """The stack of each coroutine, or of each thread whose innermost frame is given."""
+    with HeldStill():
+        return [
+            tuple(calls_in(frames_to(each, 0)) if type(each) is FrameType else calls_of(each))
+            for each in subjects
+        ]
+
+
 def places_of(coroutine):
     """Each frame of the chain with its line, even if another thread is running the coroutine."""
-    stop_other_threads()
-    try:
+    with HeldStill():
         frames = [frame_of(link) for link in chain_of(coroutine)]
         return [(frame, line_of(frame)) for frame in frames if frame is not None]
-    finally:
-        start_other_threads()

@@ -9,12 +9,20 @@
 #include <Python.h>
 #include <stdbool.h>
 
+#include "sys/introspection.h"
+
 /* One frame. The pointers are borrowed. */
 typedef struct {
     PyCodeObject *code;
     PyObject *globals;
     int line;
 } wl_call;
+
+/* Where one frame of a running thread was. The pointers are only compared, and never followed. */
+typedef struct {
+    void *frame;
+    char *instruction;
+} wl_position;
 
 /* The layout changes with each Python, so on one that we have not tested no frame is read. */
 #if PY_VERSION_HEX >= 0x03100000
@@ -23,6 +31,8 @@ typedef struct {
 #define wl_innermost_frame(thread) NULL
 #define wl_calling_frame(frame) NULL
 #define wl_read_frame(frame, call) false
+#define wl_peek(thread, positions, room) 0
+#define wl_position_of(frame) ((wl_position){0})
 #else
 
 #ifndef Py_BUILD_CORE
@@ -77,6 +87,28 @@ static inline bool wl_read_frame(void *raw, wl_call *call) {
     PyCode_Addr2Location(call->code, offset, &call->line, &unused, &unused, &unused);
     if (call->line <= 0) call->line = call->code->co_firstlineno;
     return true;
+}
+
+#if PY_VERSION_HEX >= 0x030D0000
+#define wl_instruction_of(frame) ((char *)(frame)->instr_ptr)
+#else
+#define wl_instruction_of(frame) ((char *)(frame)->prev_instr)
+#endif
+
+/* Without the GIL, note where a thread is, innermost first. Returns how many frames were read. */
+static inline int wl_peek(PyThreadState *thread, wl_position *positions, int room) {
+    struct _PyInterpreterFrame copy;
+    size_t size = offsetof(struct _PyInterpreterFrame, localsplus);
+    void *frame = wl_innermost_frame(thread);
+    int count = 0;
+    for (; frame && count < room && wl_read_safely(&copy, frame, size); frame = copy.previous)
+        positions[count++] = (wl_position){frame, wl_instruction_of(&copy)};
+    return count;
+}
+
+static inline wl_position wl_position_of(PyObject *object) {
+    struct _PyInterpreterFrame *frame = ((PyFrameObject *)object)->f_frame;
+    return (wl_position){frame, wl_instruction_of(frame)};
 }
 
 #endif

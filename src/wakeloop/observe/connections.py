@@ -1,7 +1,8 @@
-"""A loop's stream transports, and the bytes that each has yet to send. From any thread."""
+"""A loop's connections: stream transports, and the streams of `wakeloop.net`. From any thread."""
 
 import heapq
 from asyncio.sslproto import SSLProtocol
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ PEERS_SHOWN = 5
 
 
 def connections_of(loop: EventLoop) -> Iterator[tuple[int, Any]]:
-    """The unsent bytes and the transport of each. One that is closing counts until it has sent."""
+    """Each with its unsent bytes. A transport that is closing counts until it has sent."""
     references: list[Any] = [*loop._streams.copy().values(), *loop._transports.valuerefs()]
     for reference in references:
         transport = reference()
@@ -25,6 +26,10 @@ def connections_of(loop: EventLoop) -> Iterator[tuple[int, Any]]:
             unsent = 0
         if unsent or not transport.is_closing():
             yield unsent, transport
+    references = list(loop._net_streams.copy().values())
+    for reference in references:
+        if (stream := reference()) is not None and (unsent := stream._unsent) is not None:
+            yield unsent, stream
 
 
 def held_by_tls(protocol: Any) -> int:
@@ -33,21 +38,31 @@ def held_by_tls(protocol: Any) -> int:
 
 
 def describe_connections(loop: EventLoop) -> list[str]:
-    """The fullest, by their peers. Nothing if every byte has been sent."""
-    behind = [connection for connection in connections_of(loop) if connection[0]]
-    if not behind:
+    """The peers with the most connections, and then the connections with the most to send."""
+    connections = [(unsent, *peer_of(each)) for unsent, each in connections_of(loop)]
+    if not connections:
         return []
-    total = sum(unsent for unsent, _ in behind)
-    lines = ["", f"{size(total)} unsent on {count(len(behind), 'connection')}:"]
-    for unsent, transport in heapq.nlargest(PEERS_SHOWN, behind, key=lambda each: each[0]):
-        lines.append(printable(f"  {size(unsent)} to {peer_of(transport)}"))
-    return lines
+    # Each of a client's connections has a port of its own, so those are counted by their host.
+    uses = Counter(address for _, _, address in connections)
+    peers = Counter(address if uses[address] > 1 else host for _, host, address in connections)
+    lines = ["", f"{count(len(connections), 'connection')}:"]
+    lines += [f"  {number:,} with {peer}" for peer, number in peers.most_common(PEERS_SHOWN)]
+    if behind := [(unsent, address) for unsent, _, address in connections if unsent]:
+        total = sum(unsent for unsent, _ in behind)
+        lines += ["", f"{size(total)} unsent on {count(len(behind), 'connection')}:"]
+        fullest = heapq.nlargest(PEERS_SHOWN, behind)
+        lines += [f"  {size(unsent)} to {address}" for unsent, address in fullest]
+    return list(map(printable, lines))
 
 
-def peer_of(transport: Any) -> str:
-    match transport.get_extra_info("peername"):
+def peer_of(connection: Any) -> tuple[str, str]:
+    """Its host, and its whole address."""
+    is_transport = hasattr(type(connection), "get_extra_info")
+    match connection.get_extra_info("peername") if is_transport else connection._peer:
         case (host, port, *_):
-            return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
+            return str(host), f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
         case path if path:
-            return str(path)
-    return f"a client of {transport.get_extra_info('sockname') or 'an unnamed socket'}"
+            return str(path), str(path)
+    own_path = connection.get_extra_info("sockname") if is_transport else None
+    name = f"a client of {own_path}" if own_path else "an unnamed peer"
+    return name, name

@@ -7,25 +7,22 @@ the loop run in between, and an entry keeps only the few tasks that it will name
 import asyncio
 import math
 import os
+import time
+import traceback
 from asyncio import Task
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from wakeloop.core.future import Future
+from wakeloop.ffi.frames import stacks_of
 from wakeloop.loop.event_loop import EventLoop
 from wakeloop.loop.private import task_behind
 from wakeloop.observe.connections import describe_connections
-from wakeloop.observe.probe import (
-    all_tasks_of,
-    deadlines_of,
-    open_loops,
-    stacks_of,
-    state_of,
-    subtasks_of,
-)
+from wakeloop.observe.probe import all_tasks_of, open_loops, state_of, subtasks_of
+from wakeloop.observe.process import describe_descriptors, describe_threads, descriptors
 from wakeloop.observe.stacks import Stack, calls_in, describe_stack, without_reporters
-from wakeloop.observe.threads import describe_threads
-from wakeloop.observe.words import NAMES_SHOWN, count, first_few, printable
+from wakeloop.observe.watchdog import executor_threads
+from wakeloop.observe.words import NAMES_SHOWN, count, duration, first_few, printable
 from wakeloop.tasks.spawn import awaited_by
 
 NO_TASKS = "No wakeloop executor has a task.\n"
@@ -39,13 +36,13 @@ def dump() -> str:
     """Every unfinished task of every executor, as text. Any thread may call this.
 
     An entry has a state, what its tasks wait on and who waits on them, and their chain of `await`s.
-    A task that is running has its thread's stack instead, which shows what blocks it. The
-    connections with unsent bytes follow, and then the other threads that are not idle.
+    A task that is running has its thread's stack instead, which shows what blocks it. Then come the
+    tasks that have failed unheard, the connections, the descriptors and the threads at work.
     """
     sections = [Dump(loop, with_reprs=True).text() for loop in open_loops()]
-    return "\n".join(
-        filter(None, [*(sections if any(sections) else [NO_TASKS]), describe_threads()])
-    )
+    sections = sections if any(sections) else [NO_TASKS]
+    sections += [describe_descriptors(descriptors()), describe_threads()]
+    return "\n".join(filter(None, sections))
 
 
 class Likeness(NamedTuple):
@@ -53,6 +50,7 @@ class Likeness(NamedTuple):
 
     state: str
     waits_on: str
+    """For a task that has failed, the type of its error."""
     is_cancelling: bool
     has_parent: bool
     stack: Stack
@@ -74,7 +72,7 @@ class Entry:
         self.size = 0
         self.tasks, self.parents = FewTasks(), FewTasks()
         self.awaited_tasks, self.awaiters = FewTasks(), FewTasks()
-        self.first_deadline, self.last_deadline = math.inf, -math.inf
+        self.shortest_wait, self.longest_wait = math.inf, -math.inf
         # The last task's, which are shown only if it is the only one.
         self.awaited: object = None
         self.wakers: int | None = None
@@ -85,21 +83,23 @@ class Dump:
 
     def __init__(self, loop: EventLoop, with_reprs: bool) -> None:
         self.loop, self.with_reprs = loop, with_reprs
-        self.now, self.deadlines = loop.time(), deadlines_of(loop)
         self.entries: defaultdict[Likeness, Entry] = defaultdict(Entry)
         self.entry_of: dict[Task[Any], Entry] = {}
         self.parents: dict[Task[Any], Task[Any]] = {}  # A subtask is listed after its parent.
+        self.running = stacks_of_running_tasks()
         tasks = all_tasks_of(loop)
         for start in range(0, len(tasks), BATCH):
             batch = tasks[start : start + BATCH]
             for task, stack in zip(batch, stacks_of([t.get_coro() for t in batch]), strict=True):
                 self.add(task, stack)
         self.find_awaiters()
+        for task in loop._failed_tasks():
+            self.add_failed(task)
 
     def add(self, task: Task[Any], stack: Stack) -> None:
         (state, name, wakers), awaited = state_of(task), awaited_by(task)
-        if state == "running":
-            stack = without_reporters(stack)
+        if task in self.running:
+            state, stack = "running", self.running[task]
         waits_on = kind_of_wait(awaited, name, stack) if state == "waiting" else ""
         owner = getattr(task, "_owner", None)
         parent = self.parents.pop(task, None if owner is None else owner._parent)
@@ -110,12 +110,21 @@ class Dump:
         entry.tasks.add(task)
         if parent is not None:
             entry.parents.add(parent)
+        if waits_on and (since := getattr(task, "_waiting_since", 0)):
+            waited = max(time.monotonic() - since, 0)
+            entry.shortest_wait = min(entry.shortest_wait, waited)
+            entry.longest_wait = max(entry.longest_wait, waited)
         if waits_on and isinstance(awaited, Task):
             entry.awaited_tasks.add(awaited)
-        elif waits_on == "sleep":
-            deadline = self.deadlines.get(id(awaited)) or getattr(awaited, "_deadline", 0) or 0
-            entry.first_deadline = min(entry.first_deadline, deadline)
-            entry.last_deadline = max(entry.last_deadline, deadline)
+
+    def add_failed(self, task: Any) -> None:
+        """Without the error's message, which may hold the program's data."""
+        _, error = task._peek()
+        calls = traceback.walk_tb(error.__traceback__)
+        stack = tuple((frame.f_code, line or 0) for frame, line in calls)
+        entry = self.entries[Likeness("failed", type(error).__name__, False, False, stack)]
+        entry.size += 1
+        entry.tasks.add(task)
 
     def find_awaiters(self) -> None:
         waiters_seen: Counter[int] = Counter()  # For each gather, or N waiters would cost N * N.
@@ -149,7 +158,10 @@ class Dump:
         return "\n".join([*lines, *connections, ""])
 
     def headline(self, like: Likeness, entry: Entry) -> str:
-        words = [self.describe_wait(like.waits_on, entry) if like.waits_on else like.state]
+        if like.state == "failed":
+            words = [f"failed with {like.waits_on}, which nobody has retrieved"]
+        else:
+            words = [self.describe_wait(like.waits_on, entry) if like.waits_on else like.state]
         if like.is_cancelling:
             words.append("being cancelled")
         if entry.size == 1 and entry.wakers:
@@ -162,15 +174,23 @@ class Dump:
         return f"{title}: {', '.join(words)}"
 
     def describe_wait(self, kind: str, entry: Entry) -> str:
-        if kind == "task":
-            return f"waiting on task {entry.awaited_tasks}"
+        ends = dict.fromkeys(map(duration, (entry.shortest_wait, entry.longest_wait)))
+        age = f" for {' to '.join(ends)}" if entry.longest_wait >= 0 else ""
         if kind == "sleep":
-            ends = entry.first_deadline, entry.last_deadline
-            least, most = (f"{max(end - self.now, 0):,.0f}" for end in ends)
-            return f"sleeping, {least if least == most else f'{least} to {most}'} s left"
-        if entry.size == 1 and self.with_reprs and kind == type(entry.awaited).__name__:
+            return f"sleeping{age}"
+        if kind == "task":
+            kind += f" {entry.awaited_tasks}"
+        elif entry.size == 1 and self.with_reprs and kind == type(entry.awaited).__name__:
             kind += safe_repr(entry.awaited)
-        return f"waiting on {kind}"
+        return f"waiting on {kind}{age}"
+
+
+def stacks_of_running_tasks() -> dict[Task[Any], Stack]:
+    """A running coroutine has no chain of awaits, so its stack is that of its thread."""
+    steps = filter(None, [thread.step_so_far() for thread in executor_threads()])
+    return {
+        task: without_reporters(tuple(stack)) for _, _, task, stack in steps if task is not None
+    }
 
 
 def kind_of_wait(future: Any, name: str, stack: Stack) -> str:
@@ -191,7 +211,9 @@ def kind_of_wait(future: Any, name: str, stack: Stack) -> str:
 
 
 def safe_repr(future: object) -> str:
-    if not isinstance(future, Future) or type(future).__repr__ is object.__repr__:
+    """Only of the program's own futures. One of ours may hold a socket, or a function's data."""
+    is_ours = type(future).__module__.startswith("wakeloop.")
+    if is_ours or not isinstance(future, Future) or type(future).__repr__ is object.__repr__:
         return ""
     try:
         return f" {repr(future)[:LONGEST_REPR]}"

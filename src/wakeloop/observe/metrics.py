@@ -8,8 +8,7 @@ from wakeloop.loop.all_tasks import count_tasks
 from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.connections import connections_of
 from wakeloop.observe.probe import counters_of
-from wakeloop.observe.stall import Stall
-from wakeloop.observe.stalls import STALLS_KEPT
+from wakeloop.observe.stalls import STALLS_KEPT, Stall
 from wakeloop.runtime.runtime import require_executor
 
 
@@ -45,9 +44,9 @@ class Metrics(NamedTuple):
     stalls: tuple[Stall, ...]
     """The last few steps that took over 0.1 s, oldest first."""
     connections: int
-    """Open stream transports."""
+    """Open stream transports, and streams of `wakeloop.net`."""
     write_buffer_bytes: int
-    """What those transports have yet to send."""
+    """What those have yet to send."""
 
 
 def metrics(loop: asyncio.AbstractEventLoop | None = None) -> Metrics:

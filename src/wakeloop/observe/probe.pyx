@@ -5,25 +5,22 @@ not even its `__repr__`, and no bytecode, where a signal handler could raise.
 """
 
 cimport cython
-from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport uint64_t
 
 from wakeloop.core.awaiter cimport Awaiter
 from wakeloop.core.future cimport Future
-from wakeloop.core.thread_state cimport fork_count, this_thread
+from wakeloop.core.thread_state cimport this_thread
 from wakeloop.core.waker cimport set_waker_namer
-from wakeloop.ffi.capi cimport start_other_threads, steal, stop_other_threads
-from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_heap, wl_waker, wl_wakers
-from wakeloop.ffi.frames cimport calls_of, line_of
+from wakeloop.ffi.capi cimport start_other_threads, stop_other_threads
+from wakeloop.ffi.csrc cimport WL_RUNNING, WL_SCHEDULED, wl_cell_peek, wl_waker, wl_wakers
+from wakeloop.ffi.frames cimport calls_of
 from wakeloop.loop.future cimport AsyncioFuture
-from wakeloop.loop.handle cimport TimerHandle
+from wakeloop.loop.handle cimport Handle
 from wakeloop.loop.task cimport Task
-from wakeloop.net.socket cimport Operation
 from wakeloop.runtime.current_thread cimport CurrentThread
-from wakeloop.runtime.meter cimport Meter
 from wakeloop.runtime.ready_queue cimport task_vtable
-from wakeloop.runtime.runtime cimport Runtime, current_runtime, run_eval_breaker
+from wakeloop.runtime.runtime cimport Runtime, run_eval_breaker
 from wakeloop.sync.wait_queue cimport Queued
 from wakeloop.tasks.combinator cimport Combinator
 from wakeloop.tasks.spawn cimport future_awaited_by
@@ -32,21 +29,17 @@ from wakeloop.tasks.subtask cimport Subtask
 import asyncio
 import os
 import site
-import sys
 from functools import partial
 from operator import attrgetter
-from types import BuiltinFunctionType, CoroutineType, MethodType
+from types import BuiltinFunctionType, MethodType
 
 from wakeloop.core.coroutine import CoroutineFuture
 from wakeloop.loop.all_tasks import stock_tasks_of
 from wakeloop.loop.loop_core import every_loop
 
 
-cdef extern from "Python.h":
-    PyObject* PyThreadState_GetFrame "(PyObject*)PyThreadState_GetFrame" (void* thread)
-    unsigned long PyThread_get_thread_ident()
-    bint PyGC_Disable()
-    bint PyGC_Enable()
+cdef extern from "sys/introspection.h":
+    long wl_count_descriptors() nogil
 
 
 # By name, since each version of Cython has types of its own.
@@ -55,6 +48,7 @@ cdef frozenset NAMED = frozenset([
     "builtin_function_or_method", "builtin_method",
 ])
 
+cdef tuple SOCKET_MODULES = ("wakeloop.net.socket", "wakeloop.net.stream", "wakeloop.net.tls")
 cdef str PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 cdef str STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # On Windows `site` also lists the prefix itself, which holds the standard library.
@@ -102,50 +96,13 @@ cdef list from_nearest(list calls):
     return calls[nearest:]
 
 
-cdef tuple nearest_place(list calls):
+cpdef tuple nearest_place(list calls):
     """The (code, line) that the program's author would say a stack is at, or None."""
     return from_nearest(calls)[0] if calls else None
 
 
-cdef tuple place_of(coroutine):
-    return nearest_place(calls_of(coroutine))
-
-
-cdef tuple look_at_step(Runtime runtime):
-    """The stack of the step that a runtime is running, its task if ours, and when it began."""
-    cdef Meter meter = runtime.meter
-    cdef PyObject* innermost
-    stop_other_threads()
-    cdef bint was_collecting = PyGC_Disable()  # A finalizer could let that thread go on.
-    try:
-        if not meter.thread or runtime.forks != fork_count():
-            return [], None, 0
-        task = <object>runtime.thread.task if runtime.thread.task else None
-        innermost = PyThreadState_GetFrame(meter.thread)
-        frames = frames_to(steal(innermost) if innermost else None, meter.outer_frame)
-        return calls_in(frames), task, meter.now
-    finally:
-        if was_collecting:
-            PyGC_Enable()
-        start_other_threads()
-
-
-cdef object asyncio_task_running_on(Runtime runtime):
-    task = None if runtime.on_worker else asyncio.current_task(runtime.get_loop())
-    return task if task is not None and getattr(task.get_coro(), "cr_running", False) else None
-
-
-cdef list frames_to(frame, size_t outer_frame):
-    """A thread's frames, outermost first."""
-    cdef list frames = []
-    while frame is not None and <size_t><void*>frame != outer_frame:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames[::-1]
-
-
-cdef list calls_in(list frames):
-    return [(frame.f_code, line_of(frame)) for frame in frames]
+cpdef str spell(tuple place):
+    return f"{place[0].co_filename}:{place[1]}" if place else ""
 
 
 cdef str name_of_awaited(task):
@@ -153,7 +110,7 @@ cdef str name_of_awaited(task):
     cdef list calls
     future = future_awaited_by(task)
     cdef bint is_asyncios = type(future) is AsyncioFuture or type(future) is asyncio.Future
-    if is_asyncios or is_operation(future):
+    if is_asyncios or isinstance(future, Queued) or is_operation(future):
         calls = from_nearest(calls_of(task.get_coro()))
         if len(calls) > 1:
             code, _ = calls[-1 if is_asyncios and calls[1][0].co_name.startswith("__") else 1]
@@ -165,8 +122,8 @@ cdef str name_of_awaited(task):
 
 
 cdef bint is_operation(future) except -1:
-    """Whether it is a compiled future of a lock, a channel or a socket."""
-    return isinstance(future, (Queued, Operation))
+    """Whether it is a socket's future. Most programs never import those classes."""
+    return type(future).__module__ in SOCKET_MODULES
 
 
 cdef str name_of_future(future):
@@ -176,40 +133,39 @@ cdef str name_of_future(future):
         return f"task {future.get_name()}"
     if type(future) is AsyncioFuture or type(future) is asyncio.Future:
         return "asyncio.Future"
-    if isinstance(future, Queued):
+    if isinstance(future, Queued) or type(future).__module__ == "wakeloop.tasks.children":
         return repr(future)
-    if isinstance(future, Operation):  # Without the arguments, which may be the program's data.
-        socket, _, method = repr(future).partition("(")[0].rpartition(".")
-        return f"{socket.lstrip('<').partition(' ')[0]}.{method}()"
+    if is_operation(future):  # Without the arguments, which may be the program's data.
+        return f"{repr(future).partition('(')[0]}()"
     return plain(type(future).__name__)
 
 
-cdef object unwrapped(runnable):
-    """The function inside any partials and bound methods."""
+cpdef str name_of_code(runnable):
+    """What to call a coroutine or a callback."""
     while type(runnable) is partial or type(runnable) is MethodType:
         runnable = runnable.func if type(runnable) is partial else runnable.__func__
-    return runnable
-
-
-cdef str name_of_code(runnable):
-    """What to call a coroutine or a callback."""
-    runnable = unwrapped(runnable)
+    if runnable is None:
+        return "a cancelled callback"
     if type(runnable) is Awaiter:
         return name_of_future((<Awaiter>runnable).future)
     kind = type(runnable).__name__
     return plain(runnable.__qualname__ if kind in NAMED else kind)
 
 
-cdef object asyncio_task_stepped_by(callback):
-    if type(callback).__name__ == "TaskStepMethWrapper":
-        return callback.__self__
-    if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
-        return callback.__self__
-    return None
+cpdef tuple task_and_code_of(stepped):
+    """For an entry of the ready queue, its task or None, and the coroutine or the callback."""
+    if type(stepped) is Task:
+        return stepped, stepped.get_coro()
+    callback = (<Handle>stepped)._callback if isinstance(stepped, Handle) else stepped
+    if type(callback).__name__ == "TaskStepMethWrapper" or (
+        type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup"
+    ):
+        return callback.__self__, callback.__self__.get_coro()
+    return None, callback
 
 
 cpdef list open_loops():
-    """Iterating the WeakSet would run bytecode, where the sampler could lose the GIL."""
+    # Not by iterating the WeakSet, to which another thread may add.
     loops = [reference() for reference in every_loop.data.copy()]
     # A loop is listed before its __init__ has run, and asyncio's sets `_transports` last.
     loops = [loop for loop in loops if hasattr(loop, "_transports")]
@@ -217,20 +173,9 @@ cpdef list open_loops():
     return sorted(loops, key=attrgetter("_number"))
 
 
-def tasks_by_executor():
-    """For each executor that is open, its unfinished tasks: ours, and then asyncio's own.
-
-    A task's subtasks follow it.
-    """
-    return [all_tasks_of(loop) for loop in open_loops()]
-
-
 cpdef list all_tasks_of(loop):
-    return with_subtasks([*loop._tasks(), *stock_tasks_of(loop)])
-
-
-cdef list with_subtasks(list tasks):
-    cdef list found = []
+    """The unfinished tasks: ours, and then asyncio's own. A task's subtasks follow it."""
+    cdef list found = [], tasks = [*loop._tasks(), *stock_tasks_of(loop)]
     tasks.reverse()
     while tasks:
         run_eval_breaker()  # There may be very many, and their loop needs the GIL.
@@ -256,18 +201,13 @@ cpdef list subtasks_of(task):
     return found
 
 
-cpdef list runtimes_of(CurrentThread loop):
-    """The loop's own runtime, and those of its workers."""
-    workers = loop.spawn_runtime()
-    return [loop] if workers is loop else [loop, *workers.runtimes()]
-
-
 def counters_of(CurrentThread loop not None):
     """The loop's meters, and the counts that cost little to read. From any thread."""
     cdef Runtime runtime, workers = loop.spawn_runtime()
     counts = dict.fromkeys(["tasks_alive", "tasks_spawned", "timers", "descriptors"], 0)
-    for runtime in runtimes_of(loop):
-        counts["tasks_alive"] += runtime.tasks_alive * runtime.on_worker
+    runtimes = [loop] if workers is loop else [loop, *(<object>workers).runtimes()]
+    for runtime in runtimes:
+        counts["tasks_alive"] += runtime.tasks_alive if runtime.on_worker else 0
         counts["tasks_spawned"] += runtime.tasks_spawned
     for runtime in {loop, workers}:
         counts["timers"] += runtime.timers.heap.count
@@ -276,26 +216,7 @@ def counters_of(CurrentThread loop not None):
     cdef size_t queued = loop.ready_queue.length()
     start_other_threads()
     counts["queued"] = queued + (0 if workers is loop else (<object>workers).queued())
-    return [(<Runtime>each).meter for each in runtimes_of(loop)], counts
-
-
-def deadlines_of(CurrentThread loop not None):
-    """The time of each timer, by the id of its first argument: for `asyncio.sleep`, its future."""
-    cdef wl_heap* heap = &loop.timers.heap
-    cdef size_t index = 0
-    cdef void* callback
-    deadlines = {}
-    while True:
-        with cython.critical_section(loop.timers):
-            if index >= heap.count:
-                return deadlines
-            callback = heap.slots[index].timer.callback
-            timer = <object>callback if callback else None
-        if type(timer) is TimerHandle:
-            with cython.critical_section(timer):
-                key = <size_t><void*>(<TimerHandle>timer).first
-            deadlines[key] = timer._when
-        index += 1
+    return [(<Runtime>each).meter for each in runtimes], counts
 
 
 def state_of(task):
@@ -314,54 +235,11 @@ def state_of(task):
     return "done" if task.done() else state, name_of_future(future), wakers
 
 
-def stacks_of(list coroutines):
-    """For each, from any thread, a tuple of (code, line) with the outermost first.
-
-    A running coroutine has no chain of awaits, so its stack is that of the thread which runs it.
-    """
-    cdef list stacks = [], frames
-    cdef dict running = {}  # The index of each running coroutine, by its frame.
-    stop_other_threads()
-    try:
-        for coroutine in coroutines:
-            if type(coroutine) is CoroutineType and coroutine.cr_running:
-                running[coroutine.cr_frame] = len(stacks)
-            stacks.append(tuple(calls_of(coroutine)))
-    finally:
-        start_other_threads()
-    for frames, calls in read_threads().values() if running else ():
-        for depth, frame in enumerate(frames):
-            if frame in running:
-                stacks[running[frame]] = calls[depth:]
-    return stacks
-
-
-cdef dict read_threads():
-    """Each thread's frames and its stack, by its `threading.get_ident()`."""
-    cdef dict threads = sys._current_frames()
-    stop_other_threads()
-    try:
-        for ident, innermost in threads.items():
-            frames = frames_to(innermost, 0)
-            threads[ident] = frames, tuple(calls_in(frames))
-    finally:
-        start_other_threads()
-    return threads
-
-
-def stacks_of_threads():
-    """The stack of each other thread. That of an executor's thread is only its running callback."""
-    cdef Runtime runtime
-    stacks = {ident: stack for ident, (_, stack) in read_threads().items()}
-    for loop in open_loops():
-        for runtime in runtimes_of(loop):
-            if runtime.meter.thread and runtime.forks == fork_count():
-                calls, task, _ = look_at_step(runtime)
-                is_in_task = task is not None or asyncio_task_running_on(runtime) is not None
-                stacks[runtime.meter.thread_ident] = () if is_in_task else tuple(calls)
-    if current_runtime() is None:
-        stacks.pop(PyThread_get_thread_ident(), None)
-    return stacks
+def count_descriptors():
+    """Not by `os.listdir`, which waits for the GIL once for each entry."""
+    with nogil:
+        count = wl_count_descriptors()
+    return count
 
 
 cdef str owner_of_waker(const wl_waker* waker):
@@ -371,8 +249,8 @@ cdef str owner_of_waker(const wl_waker* waker):
     cdef void* current = this_thread().task
     if current and (<Task>current).cell == waker.data:
         return f"task {(<object>current).get_name()!r}"
-    for tasks in tasks_by_executor():
-        for task in tasks:
+    for loop in open_loops():
+        for task in all_tasks_of(loop):
             if type(task) is Task and (<Task>task).cell == waker.data:
                 return f"task {task.get_name()!r}"
     return "a task"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from typing import Any
 
@@ -9,11 +10,12 @@ from wakeloop.loop.event_loop import EventLoop
 from wakeloop.observe.dump import Dump
 from wakeloop.observe.metrics import Histogram, metrics
 from wakeloop.observe.probe import counters_of, open_loops
-from wakeloop.observe.stall import Stall
-from wakeloop.observe.threads import describe_threads
+from wakeloop.observe.process import describe_descriptors, describe_threads, descriptors
+from wakeloop.observe.stalls import Stall
 from wakeloop.observe.words import count, duration, printable, size
 
 RECENT_SECONDS = 60
+OTHER_LOOPS = ("uvloop", "zuvloop", "rloop", "winloop")
 
 
 def report() -> dict[str, Any]:
@@ -26,7 +28,9 @@ def report() -> dict[str, Any]:
         stalls = [stall._asdict() for stall in numbers.pop("stalls")]
         dump = Dump(loop, with_reprs=False).text()
         executors.append({"metrics": numbers, "stalls": stalls, "dump": dump})
-    return {"pid": os.getpid(), "executors": executors, "threads": threads}
+    process = {"pid": os.getpid(), "descriptors": descriptors(), "threads": threads}
+    other_loops = [name for name in OTHER_LOOPS if name in sys.modules]
+    return process | {"executors": executors, "other_loops": other_loops}
 
 
 def turns_of(loop: EventLoop, since: float) -> dict[str, float]:
@@ -37,6 +41,8 @@ def turns_of(loop: EventLoop, since: float) -> dict[str, float]:
 
 def as_text(data: dict[str, Any]) -> str:
     lines = [f"Process {data['pid']} has {count(len(data['executors']), 'wakeloop executor')}."]
+    if not data["executors"] and (names := data.get("other_loops")):
+        lines.append(f"It has imported {' and '.join(names)}, and may be running on that instead.")
     for executor in data["executors"]:
         numbers = executor["metrics"]
         p50, p99, longest = map(duration, numbers["recent_lag"].values())
@@ -57,8 +63,8 @@ def as_text(data: dict[str, Any]) -> str:
             "",
             *executor["dump"].splitlines(),
         ]
-    if data["threads"]:
-        lines += ["", *data["threads"].splitlines()]
+    for section in filter(None, [describe_descriptors(data["descriptors"]), data["threads"]]):
+        lines += ["", *section.splitlines()]
     return "".join(f"{printable(line)}\n" for line in lines)
 
 

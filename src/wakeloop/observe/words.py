@@ -25,7 +25,7 @@ def is_joining(text: str, index: int) -> bool:
 
 
 def first_few(names: Sequence[str]) -> str:
-    return ", ".join([*names[:NAMES_SHOWN], *["..."] * (len(names) > NAMES_SHOWN)])
+    return ", ".join(names if len(names) <= NAMES_SHOWN else [*names[:NAMES_SHOWN], "..."])
 
 
 def size(byte_count: int) -> str:
@@ -41,5 +41,5 @@ def count(number: int, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     if seconds >= 1:
-        return f"{seconds:.2f} s"
+        return f"{seconds:.2f} s" if seconds < 100 else f"{seconds:,.0f} s"
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} \N{MICRO SIGN}s"

@@ -22,7 +22,7 @@ cdef class Meter:
     cdef double collecting  # The collector's seconds at `now`.
     cdef double turn_began  # Zero between turns.
     cdef double since  # When the thread last fell asleep or woke.
-    cdef bint is_awake
+    cdef bint is_running, is_awake
     cdef readonly size_t polls
     cdef double busy_seconds
     cdef double idle_seconds
@@ -32,11 +32,7 @@ cdef class Meter:
     # For observe/.
     cdef readonly list stalls  # The last few, each as (when it ended, Stall).
     cdef readonly size_t stall_count
-    cdef object samples
-    cdef void* thread  # The PyThreadState that is running the executor, if any.
-    cdef unsigned long native_thread
-    cdef unsigned long thread_ident
-    cdef size_t outer_frame
+    cdef object thread  # The watchdog's record of the thread that is running the executor.
 
     cdef void start(self) noexcept
     cdef void stop(self) noexcept
@@ -45,7 +41,7 @@ cdef class Meter:
     cdef void wake_up(self) noexcept
     cdef void end_turn(self) noexcept
     cdef void begin_period(self) noexcept
-    cdef int time_step(self, object stepped) except -1
+    cdef void time_step(self, object stepped) noexcept
 
     cdef inline void begin_turn(self, bint has_io) noexcept:
         if self.turn_began:
@@ -54,9 +50,11 @@ cdef class Meter:
             self.end_turn()
         self.turn_began = self.now
 
-    cdef inline int end_step(self, stepped) except -1:
+    cdef inline int end_step(self, stepped) noexcept:
         self.polls += 1
-        return 0 if wl_coarse_clock() == self.tick else self.time_step(stepped)
+        if wl_coarse_clock() != self.tick:
+            self.time_step(stepped)
+        return 0
 
 
 # The base of Runtime, so that a queue, which is a layer below it, can count a step.
@@ -64,7 +62,13 @@ cdef class Metered:
     cdef Meter meter
 
 
-# Called after each step that has lasted into a new tick, with its start and the collector's share.
-ctypedef int (*StepHook)(Meter meter, object stepped, double began, double collecting) except -1
+# The watchdog sets these as it is imported.
+cdef struct MeterHooks:
+    void (*changed)(Meter meter) noexcept  # Its thread has started, woken or stopped.
+    # A step has lasted into a new tick. The collector took `collecting` seconds of it.
+    void (*step_ended)(Meter meter, object stepped, double began, double collecting) noexcept
 
-cdef void set_step_hook(StepHook hook) noexcept
+
+cdef MeterHooks hooks
+
+cdef double seconds_collecting() noexcept nogil

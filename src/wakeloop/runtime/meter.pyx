@@ -5,29 +5,23 @@ coarse one, and the precise one is read only if that has ticked, around a sleep,
 """
 
 cimport cython
-from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
 from libc.string cimport memset
 
-from wakeloop.ffi.collector cimport seconds_collecting
+from wakeloop.core.thread_state cimport call_and_report
+from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport wl_coarse_clock, wl_monotonic
 
-
-cdef extern from "Python.h":
-    PyObject* PyEval_GetFrame()
-    void* PyThreadState_Get()
-    unsigned long PyThread_get_thread_ident()
-    unsigned long PyThread_get_thread_native_id()
-
+import gc
 
 # Each bucket's upper bound is twice the last one's. The last bucket has none.
 cdef double FIRST_BOUND = 0.000125
 cdef list BOUNDS = [FIRST_BOUND * 2.0**power for power in range(LAG_BUCKETS - 1)] + [float("inf")]
-cdef StepHook step_hook = NULL
 
 
-cdef void set_step_hook(StepHook hook) noexcept:
-    global step_hook
-    step_hook = hook
+cdef inline void tell_of_change(Meter meter) noexcept:
+    if hooks.changed:
+        hooks.changed(meter)
 
 
 @cython.final
@@ -38,15 +32,14 @@ cdef class Meter:
         self.stalls = []
 
     cdef void start(self) noexcept:
-        self.outer_frame = <size_t>PyEval_GetFrame()
-        self.native_thread = PyThread_get_thread_native_id()
-        self.thread_ident = PyThread_get_thread_ident()
         self.read_clocks()
-        self.since, self.is_awake, self.thread = self.now, True, PyThreadState_Get()
+        self.since, self.is_running, self.is_awake = self.now, True, True
+        tell_of_change(self)
 
     cdef void stop(self) noexcept:
         self.fall_asleep()
-        self.thread = NULL
+        self.is_running = False
+        tell_of_change(self)
 
     cdef void read_clocks(self) noexcept:
         self.tick, self.now = wl_coarse_clock(), wl_monotonic()
@@ -62,6 +55,7 @@ cdef class Meter:
         self.read_clocks()
         self.idle_seconds += self.now - self.since
         self.since, self.is_awake = self.now, True
+        tell_of_change(self)
 
     cdef void end_turn(self) noexcept:
         cdef int bucket = 0
@@ -85,18 +79,18 @@ cdef class Meter:
             memset(&self.turns, 0, sizeof(Turns))
             self.turns.ends = self.now + PERIOD_SECONDS
 
-    cdef int time_step(self, stepped) except -1:
+    cdef void time_step(self, stepped) noexcept:
         cdef double began = self.now, collecting = self.collecting
         self.read_clocks()
-        return step_hook(self, stepped, began, self.collecting - collecting) if step_hook else 0
+        if hooks.step_ended:
+            hooks.step_ended(self, stepped, began, self.collecting - collecting)
 
     def read_time(self):
         """The seconds spent busy and idle. From any thread."""
-        cdef double running = max(wl_monotonic() - self.since, 0) if self.thread else 0
-        return (
-            self.busy_seconds + running * self.is_awake,
-            self.idle_seconds + running * (not self.is_awake),
-        )
+        cdef double running = max(wl_monotonic() - self.since, 0) if self.is_running else 0
+        if self.is_awake:
+            return self.busy_seconds + running, self.idle_seconds
+        return self.busy_seconds, self.idle_seconds + running
 
     def read_turns(self, double since=0):
         """(upper bound, turns) for each bucket, and the longest turn. From any thread.
@@ -129,3 +123,40 @@ cdef void add_turns(Turns* total, const Turns* more) noexcept:
 
 cdef class Metered:
     pass
+
+
+# The garbage collector.
+
+cdef size_t collecting_thread = 0
+cdef double collection_began = 0, seconds_collected = 0
+cdef list postponed = []
+
+
+cdef double seconds_collecting() noexcept nogil:
+    """In this process so far, with the collection that is under way."""
+    return seconds_collected + (wl_monotonic() - collection_began if collecting_thread else 0)
+
+
+def outside_collection(function):
+    """Call it now, or if this thread is collecting, when that ends.
+
+    Without the GIL, the collector runs finalizers while other threads go on. If one of those hands
+    garbage to another thread, the two can be in the same generator at once, which crashes.
+    """
+    if FREE_THREADED and collecting_thread == <size_t>PyThread_get_thread_ident():
+        postponed.append(function)
+    else:
+        function()
+
+
+def _note_phase(phase, details):
+    # Not in Python, where a Ctrl-C could land during each collection, and would be dropped.
+    global collection_began, collecting_thread, seconds_collected
+    seconds_collected, collection_began = seconds_collecting(), wl_monotonic()
+    collecting_thread = <size_t>PyThread_get_thread_ident() if phase == "start" else 0
+    for function in postponed:
+        call_and_report(function, ())
+    postponed.clear()
+
+
+gc.callbacks.append(_note_phase)

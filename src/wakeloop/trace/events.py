@@ -1,12 +1,12 @@
 """What a recording holds."""
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 WAKER_KINDS = frozenset({"clone", "wake", "wake_by_ref", "drop"})
 BEGINNINGS = frozenset({"poll", "call"})
 ENDINGS = frozenset({"pending", "done", "return"})
 ENDED_TASK = "(a task that had ended)"
+COLLECTOR, GIL = "the garbage collector", "the GIL"
 
 
 class Cause(NamedTuple):
@@ -41,7 +41,7 @@ class Event(NamedTuple):
     place: str
     """The `await` that the task is at, as "file:line", or ""."""
     busy_at: str
-    """For a poll or a call that was long, the line at which it was most often found, or ""."""
+    """For a long poll or call, what took most of its time: a line, COLLECTOR or GIL. Or ""."""
     by: Cause | None
     """Who spawned or cancelled the task, used its waker, or queued the callback."""
     wakers: int | None
@@ -52,31 +52,29 @@ class Event(NamedTuple):
     """The function that `place` is in."""
 
 
-class DroppedPoll(NamedTuple):
-    """A long poll or call that began before the oldest event that was kept."""
+class TracedTask(NamedTuple):
+    name: str
+    sites: str = ""
+    """The functions and files that were seen in its stack."""
+    was_running: bool = False
+    """As the recording began."""
 
-    first: Event
-    until: str | None
-    """The place at which it stopped, or "" at the task's end. None if it is still running."""
+
+class EarlierPoll(NamedTuple):
+    """A long poll or call that began before the events do."""
+
+    task: str
+    task_id: int
+    what: str
+    busy_at: str
     seconds: float
 
 
-class BusyLine(NamedTuple):
-    """A line, and the time that all steps together spent on it or in what it called."""
-
+class Trace(NamedTuple):
+    events: list[Event]
+    dropped: int
     seconds: float
-    place: str
-    """As "file:line", or "" for the garbage collector."""
-    function: str
-    is_in_library: bool
-    """Whether none of the program's own code was on the stack."""
-
-
-class Unseen(NamedTuple):
-    """What a recording knows that its events do not show."""
-
-    polls: Sequence[DroppedPoll] = ()
-    tasks: Sequence[tuple[int, str]] = ()
-    """The id and name of each task that was alive throughout, and has no event."""
-    lines: Sequence[BusyLine] = ()
-    """The lines that took most time, with the busiest first."""
+    """How long the recording lasted."""
+    tasks: dict[int, TracedTask]
+    """By id: those that the events name, and those that were alive throughout."""
+    earlier_polls: list[EarlierPoll]

@@ -1,28 +1,31 @@
 """From a log's records to events: which task each one is about, and who caused it."""
 
+import bisect
 from collections import defaultdict
-from types import CodeType
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from wakeloop.observe.probe import library_of
 from wakeloop.trace.events import (
     BEGINNINGS,
     ENDED_TASK,
     ENDINGS,
     WAKER_KINDS,
-    BusyLine,
     Cause,
-    DroppedPoll,
+    EarlierPoll,
     Event,
-    Unseen,
+    Trace,
+    TracedTask,
 )
-from wakeloop.trace.tracer import Log, Subject
 
-Place = tuple[CodeType, int]
+
+class Subject(NamedTuple):
+    number: int
+    name: str
+    cell: int
+    sites: int
 
 
 class Record(NamedTuple):
-    serial: int
     kind: str
     time: float
     thread: int
@@ -33,18 +36,40 @@ class Record(NamedTuple):
     schedules: bool
     subject: Subject | None
     what: str
-    place: Place | None
+    place: str
+    function: str
 
 
-def replay(log: Log) -> tuple[list[Event], int, Unseen]:
-    """The log's events, how many older ones it has dropped, and what else it knows."""
-    dropped, rows = log.read()
-    records = list(map(Record._make, rows))
+class LongStep(NamedTuple):
+    seconds: float
+    thread: int
+    time: float
+    """When it was seen at `busy_at`."""
+    task: str
+    what: str
+    busy_at: str
+
+
+def replay(facts: dict[str, Any], rows: Iterable[Sequence[Any]]) -> Trace:
+    """The facts and the rows are plain data, which may have come from another process."""
+    subjects = {row[0]: Subject(*row) for row in facts["subjects"]}
+    records = [Record._make([*row[:8], subjects.get(row[8]), *row[9:]]) for row in rows]
+    unfinished = [subjects[number] for number in facts["unfinished"]]
     name_queued_callbacks(records)
-    name_waker_owners(records, log.unfinished)
-    replayed = Replay(log, records, whole=not dropped)
-    polls = replayed.polls_before(records[0].serial) if dropped and records else []
-    return replayed.events, dropped, Unseen(polls, replayed.quiet_tasks(), rank_lines(log))
+    name_waker_owners(records, unfinished)
+    # These steps are seen neither to begin nor to end.
+    under_way = {thread: subjects[number] for thread, number in facts["under_way"]}
+    replayed = Replay(records, dict(facts["threads"]), {} if facts["dropped"] else under_way.copy())
+    for subject in unfinished:
+        replayed.task_id(subject)
+    tasks = {
+        task_id: TracedTask(task.name, facts["sites"][task.sites], task in under_way.values())
+        if isinstance(task, Subject)
+        else TracedTask(ENDED_TASK)
+        for task, task_id in replayed.task_ids.items()
+    }
+    earlier = place_long_steps(map(LongStep._make, facts["long_steps"]), replayed.events, tasks)
+    return Trace(replayed.events, facts["dropped"], facts["seconds"], tasks, earlier)
 
 
 def name_queued_callbacks(records: list[Record]) -> None:
@@ -63,7 +88,8 @@ def name_queued_callbacks(records: list[Record]) -> None:
                     kind=kind,
                     subject=record.subject,
                     what="" if kind == "wake" else record.what,
-                    place=record.place if kind == "spawn" else None,
+                    place=record.place if kind == "spawn" else "",
+                    function=record.function if kind == "spawn" else "",
                 )
 
 
@@ -80,38 +106,49 @@ def name_waker_owners(records: list[Record], unfinished: list[Subject]) -> None:
             records[index] = record._replace(subject=owners.get(record.address))
 
 
-def spell(place: Place | None) -> str:
-    return f"{place[0].co_filename}:{place[1]}" if place else ""
+def place_long_steps(
+    steps: Iterable[LongStep], events: list[Event], tasks: dict[int, TracedTask]
+) -> list[EarlierPoll]:
+    """Tell each step's poll where it was busy. Returns the steps whose polls have no event."""
+    ids: dict[str, int] = {}
+    for task_id, task in tasks.items():
+        ids[task.name] = 0 if task.name in ids else task_id  # A shared name identifies no task.
+    earlier = []
+    for step in steps:
+        if (index := poll_at(events, step.thread, step.time)) is not None:
+            events[index] = events[index]._replace(busy_at=step.busy_at)
+        else:
+            task_id = ids.get(step.task, 0) if step.task else 0
+            earlier.append(EarlierPoll(step.task, task_id, step.what, step.busy_at, step.seconds))
+    return earlier
 
 
-def rank_lines(log: Log) -> list[BusyLine]:
-    lines = []
-    for place, seconds in log.seconds_by_place.copy().items():
-        function, file = (place[0].co_qualname, place[0].co_filename) if place else ("", "")
-        lines.append(BusyLine(seconds, spell(place), function, bool(library_of(file))))
-    return sorted(lines, reverse=True)
-
-
-def busiest_lines(samples: list[tuple[int, Place | None, float]]) -> dict[int, str]:
-    tallies: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for serial, place, seconds in samples:
-        tallies[serial][spell(place) or "the garbage collector"] += seconds
-    return {serial: max(tally, key=tally.__getitem__) for serial, tally in tallies.items()}
+def poll_at(events: list[Event], thread: int, time: float) -> int | None:
+    """The index of the beginning of the innermost poll that the thread was then in."""
+    depth = 0
+    for index in reversed(range(bisect.bisect(events, time, key=lambda event: event.time))):
+        if events[index].thread_id == thread and events[index].kind in ENDINGS:
+            depth += 1
+        elif events[index].thread_id == thread and events[index].kind in BEGINNINGS:
+            if not depth:
+                return index
+            depth -= 1
+    return None
 
 
 class Replay:
     """Follows what each thread was running, since that is who caused what happened on it."""
 
-    def __init__(self, log: Log, records: list[Record], *, whole: bool) -> None:
-        self.log = log
-        self.busy_at = busiest_lines(list(log.samples.copy()))
+    def __init__(
+        self, records: list[Record], threads: dict[int, str], under_way: dict[int, Subject]
+    ) -> None:
+        self.threads, self.under_way = threads, under_way
         self.task_ids: dict[Subject | int, int] = {}
         self.queued_by: dict[int, Cause] = {}
+        self.last_call: dict[int, str] = {}  # What each thread has begun to call, until it returns.
         # A task can start another eagerly, inside its own poll, so each thread has a stack.
         self.running: defaultdict[int, list[Subject | Cause]] = defaultdict(list)
         self.resume_unbegun(records)
-        # The step in which a recording is opened is seen neither to begin nor to end.
-        self.opener = dict([log.opener]) if whole else {}
         self.events = [self.event(index, record) for index, record in enumerate(records)]
 
     def resume_unbegun(self, records: list[Record]) -> None:
@@ -127,9 +164,13 @@ class Replay:
                 self.running[record.thread].insert(0, actor)
 
     def event(self, index: int, record: Record) -> Event:
-        subject, by = record.subject, None
+        subject, what, by = record.subject, record.what, None
+        if record.kind in BEGINNINGS or record.kind in ENDINGS:
+            self.last_call[record.thread] = record.what if record.kind == "call" else ""
+        elif record.kind == "cancel" and self.last_call.get(record.thread) == "TimeoutScope":
+            what = "(timed out)"
         if record.kind in BEGINNINGS:
-            self.opener.pop(record.thread, None)
+            self.under_way.pop(record.thread, None)
             queuer = self.queued_by.pop(record.address, None)
             by = None if subject else queuer
             actor = subject or queuer or Cause("callback", record.what, 0, index)
@@ -148,46 +189,20 @@ class Replay:
         else:
             name, task_id = "", 0
         return Event(
-            time=record.time - self.log.start,
+            time=record.time,
             kind=record.kind,
             task=name,
             task_id=task_id,
             thread=self.thread_name(record.thread),
             thread_id=record.thread,
-            what=record.what,
-            place=spell(record.place),
-            busy_at=self.busy_at.get(record.serial, ""),
+            what=what,
+            place=record.place,
+            busy_at="",
             by=by,
             wakers=record.wakers if (subject.cell if subject else task_id) else None,
             schedules=record.schedules,
-            function=record.place[0].co_qualname if record.place else "",
+            function=record.function,
         )
-
-    def polls_before(self, oldest: int) -> list[DroppedPoll]:
-        polls = []
-        for seconds, start, thread, (serial, subject, what, place), ended, last in self.log.longest:
-            if serial < oldest:
-                first = Event(
-                    time=start - self.log.start,
-                    kind="poll" if subject else "call",
-                    task=subject.name if subject else "",
-                    task_id=self.task_id(subject) if subject else 0,
-                    thread=self.thread_name(thread),
-                    thread_id=thread,
-                    what=what,
-                    place=spell(place),
-                    busy_at=self.busy_at.get(serial, ""),
-                    by=None,
-                    wakers=None,
-                    schedules=False,
-                )
-                polls.append(DroppedPoll(first, spell(last) if ended else None, seconds))
-        return polls
-
-    def quiet_tasks(self) -> list[tuple[int, str]]:
-        seen = {event.task_id for event in self.events}
-        alive = [(self.task_id(subject), subject.name) for subject in self.log.unfinished]
-        return [(task, name) for task, name in alive if task not in seen]
 
     def cause(self, index: int, record: Record) -> Cause:
         if record.firing_timers:
@@ -195,7 +210,7 @@ class Replay:
         if record.descriptor is not None:
             return Cause("descriptor", str(record.descriptor), 0, index)
         running = self.running[record.thread]
-        actor = running[-1] if running else self.opener.get(record.thread)
+        actor = running[-1] if running else self.under_way.get(record.thread)
         if actor is None:
             return Cause("thread", self.thread_name(record.thread), 0, index)
         if isinstance(actor, Cause):
@@ -206,4 +221,4 @@ class Replay:
         return self.task_ids.setdefault(task, len(self.task_ids) + 1)
 
     def thread_name(self, thread: int) -> str:
-        return self.log.thread_names.get(thread) or str(thread)
+        return self.threads.get(thread) or str(thread)

@@ -7,7 +7,6 @@
 #define WL_RINGS_H
 
 #include <stdint.h>
-#include <stdlib.h>
 
 #include "sys/clock.h"
 #include "sys/threads.h"
@@ -73,31 +72,15 @@ static inline void wl_ring_close(wl_ring *ring) {
     wl_rings_unlock();
 }
 
-static inline size_t wl_ring_length(const wl_ring *ring) {
-    return ring->written < ring->capacity ? ring->written : ring->capacity;
-}
-
-/* Copy what the ring holds, oldest first, to memory that the caller frees. `*out` is NULL if there
- * was no room. Returns how many records were ever written to the ring. */
-static inline uint64_t wl_ring_read(wl_ring *ring, wl_record **out) {
-    size_t room = 0;
-    *out = NULL;
+/* Copy the newest records, oldest first, as many as there are or as fit. Returns how many. */
+static inline size_t wl_ring_read(wl_ring *ring, wl_record *out, size_t room, uint64_t *dropped) {
     wl_rings_lock();
-    while (room < wl_ring_length(ring)) {
-        room = wl_ring_length(ring);
-        if (ring->capacity - room > room / 8) room += room / 8; /* It may grow meanwhile. */
-        else room = ring->capacity;
-        wl_rings_unlock();
-        free(*out);
-        *out = malloc(room * sizeof(wl_record));
-        wl_rings_lock();
-    }
-    uint64_t written = ring->written;
-    size_t length = *out ? wl_ring_length(ring) : 0;
+    size_t length = ring->written < room ? ring->written : room;
+    *dropped = ring->written - length;
     for (size_t index = 0; index < length; index++)
-        (*out)[index] = ring->records[(written - length + index) % ring->capacity];
+        out[index] = ring->records[(*dropped + index) % ring->capacity];
     wl_rings_unlock();
-    return written;
+    return length;
 }
 
 #endif

@@ -2,19 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 from wakeloop.observe.words import NAMES_SHOWN, count, duration, first_few, printable
-from wakeloop.trace.events import BusyLine, Event, Unseen
-from wakeloop.trace.timeline import Poll, children_of, longest_polls, spans_of
+from wakeloop.trace.events import GIL, EarlierPoll, Event, Trace
+from wakeloop.trace.timeline import Polls, children_of, longest_polls, spans_of
 
 WIDEST_NAME = 24
 RANKED = 5
-NOTHING_UNSEEN = Unseen()
 
 
 def brief(place: str) -> str:
     return os.path.basename(place)
+
+
+def busy(busy_at: str) -> str:
+    return "waiting for the GIL" if busy_at == GIL else f"busy at {brief(busy_at)}"
 
 
 def verb(event: Event) -> str:
@@ -31,7 +33,7 @@ def detail(event: Event) -> str:
     elif event.by:
         words.append("by itself" if event.by.task_id == event.task_id != 0 else f"by {event.by}")
     if event.busy_at:
-        words.append(f"(busy at {brief(event.busy_at)})")
+        words.append(f"({busy(event.busy_at)})")
     if event.kind in ("clone", "wake", "drop") and event.wakers is not None:
         words.append(f"({count(event.wakers, 'waker')} out)")
     if event.kind == "drop" and event.schedules:
@@ -39,66 +41,65 @@ def detail(event: Event) -> str:
     return " ".join(filter(None, words))
 
 
-def summary(events: Sequence[Event], dropped: int) -> str:
-    tasks = len({event.task_id for event in events} - {0})
-    text = f"{count(len(events), 'event')}, {count(tasks, 'task')}"
-    if events:
-        text += f", {duration(events[-1].time - events[0].time)}"
-    if dropped:
-        text += f"; {count(dropped, 'older event')} dropped (raise --limit or limit= to keep more)"
+def summary(trace: Trace) -> str:
+    start = trace.events[0].time if trace.dropped and trace.events else 0
+    text = f"{count(len(trace.events), 'event')}, {count(len(trace.tasks), 'task')}"
+    text += f", {duration(trace.seconds - start)}"
+    if trace.dropped:
+        older = count(trace.dropped, "older event")
+        text += f"; {older} dropped (raise --limit or limit= to keep more)"
     return text
 
 
-def culprit(poll: Poll) -> tuple[str, str]:
-    """Whose poll it was, and where the time went."""
-    first = poll.first
-    if first.busy_at:
-        return first.task or "(callback)", f"busy at {brief(first.busy_at)}, under {first.what}"
-    if not first.task_id:
-        return "(callback)", first.what
-    until = "where the recording ends" if poll.until is None else brief(poll.until) or "its end"
-    return first.task, f"{first.what}, from {brief(first.place) or 'its start'} to {until}"
-
-
-def busy_line(line: BusyLine) -> str:
-    return f"{brief(line.place)} in {line.function}" if line.place else "the garbage collector"
+def culprit(polls: Polls, trace: Trace) -> tuple[str, str]:
+    """Whose the longest poll was, and where its time went."""
+    poll = polls.longest
+    first = poll if isinstance(poll, EarlierPoll) else trace.events[poll.start]
+    name = trace.tasks[polls.task_id].name if polls.task_id else first.task or "(callback)"
+    where = f"{busy(first.busy_at)}, under {first.what}" if first.busy_at else first.what
+    if isinstance(poll, EarlierPoll):
+        return name, f"{where}, begun before the first event"
+    if first.busy_at or not polls.task_id:
+        return name, where
+    start = brief(trace.events[poll.start].place) or "its start"
+    if poll.end is None:
+        return name, f"{where}, from {start} to where the recording ends"
+    return name, f"{where}, from {start} to {brief(trace.events[poll.end].place) or 'its end'}"
 
 
 def family(spawns: list[Event]) -> str:
     parent = spawns[0].by.name if spawns[0].by else ""
-    total = f" ({len(spawns):,} in all)" * (len(spawns) > NAMES_SHOWN)
+    total = f" ({len(spawns):,} in all)" if len(spawns) > NAMES_SHOWN else ""
     return printable(f"  {parent}: {first_few([spawn.task for spawn in spawns])}{total}")
 
 
 def told_apart(names: dict[int, str]) -> dict[int, str]:
-    """A new name, with its id added, for each that shares its name."""
+    """A new name, with its id added, for each that is blank or is shared."""
     uses = Counter(names.values())
-    return {key: f"{name}#{key}" for key, name in names.items() if uses[name] > 1}
+    unclear = {key: name for key, name in names.items() if uses[name] > 1 or not name.strip()}
+    return {key: f"{name.strip() or '(no name)'}#{key}" for key, name in unclear.items()}
 
 
-def with_unique_names(events: Sequence[Event], unseen: Unseen) -> tuple[Sequence[Event], Unseen]:
-    """Where tasks or threads share a name, each has its id added."""
-    every = [*events, *(poll.first for poll in unseen.polls)]
-    tasks = told_apart(dict(unseen.tasks) | {e.task_id: e.task for e in every if e.task_id})
-    threads = told_apart({event.thread_id: event.thread for event in every})
-    if not tasks and not threads:
-        return events, unseen
+def with_unique_names(trace: Trace) -> Trace:
+    names = told_apart({key: task.name for key, task in trace.tasks.items()})
+    threads = told_apart({event.thread_id: event.thread for event in trace.events})
+    if not names and not threads:
+        return trace
 
     def rename(event: Event) -> Event:
-        if (by := event.by) and by.task_id in tasks:
-            by = by._replace(name=tasks[by.task_id])
+        if (by := event.by) and by.task_id in names:
+            by = by._replace(name=names[by.task_id])
         thread = threads.get(event.thread_id, event.thread)
-        return event._replace(task=tasks.get(event.task_id, event.task), thread=thread, by=by)
+        return event._replace(task=names.get(event.task_id, event.task), thread=thread, by=by)
 
-    return list(map(rename, events)), unseen._replace(
-        polls=[poll._replace(first=rename(poll.first)) for poll in unseen.polls],
-        tasks=[(task, tasks.get(task, name)) for task, name in unseen.tasks],
-    )
+    renamed = {key: trace.tasks[key]._replace(name=name) for key, name in names.items()}
+    return trace._replace(events=list(map(rename, trace.events)), tasks=trace.tasks | renamed)
 
 
-def as_text(events: Sequence[Event], dropped: int, unseen: Unseen = NOTHING_UNSEEN) -> str:
-    """A line for each event of a task and for each callback, and then where the time went."""
-    events, unseen = with_unique_names(events, unseen)
+def as_text(trace: Trace) -> str:
+    """A line for each event of a task and for each callback, and then the longest polls."""
+    trace = with_unique_names(trace)
+    events = trace.events
     shown = [event for event in events if event.kind not in ("queue", "return")]
     names = {event.task: printable(event.task) or "-" for event in shown}
     threads = {event.thread: printable(event.thread) for event in shown}
@@ -117,26 +118,19 @@ def as_text(events: Sequence[Event], dropped: int, unseen: Unseen = NOTHING_UNSE
         )
     if families := children_of(events):
         lines += ["", "Children:", *map(family, families.values())]
-    if unseen.tasks:
+    if quiet := sorted(trace.tasks.keys() - {event.task_id for event in events}):
         lines += ["", "Alive throughout, with no events:"]
-        lines += [f"  {printable(name)}" for _, name in unseen.tasks]
-    return "\n".join([*lines, *[""] * bool(lines), rankings(events, dropped, unseen)])
+        lines += [f"  {printable(trace.tasks[task].name)}" for task in quiet]
+    return "\n".join([*lines, "", ranking(trace)]).lstrip("\n")
 
 
-def rankings(events: Sequence[Event], dropped: int, unseen: Unseen) -> str:
-    """The end of the text: the longest polls, the busiest lines, and the summary."""
-    lines = []
-    if polls := longest_polls(events, spans_of(events), unseen.polls)[:RANKED]:
-        culprits = [[*map(printable, culprit(poll))] for poll in polls]
-        width = min(max(len(name) for name, _ in culprits), WIDEST_NAME)
-        lines.append("Longest polls:")
-        for poll, (name, where) in zip(polls, culprits, strict=True):
-            lines.append(f"{duration(poll.seconds):>10}  {name:<{width}}  {where}")
-        lines.append("")
-    for heading, is_in_library in (("Most time:", False), ("Most time in libraries:", True)):
-        if busiest := [line for line in unseen.lines if line.is_in_library == is_in_library]:
-            lines.append(heading)
-            for line in busiest[:RANKED]:
-                lines.append(f"{duration(line.seconds):>10}  {printable(busy_line(line))}")
-            lines.append("")
-    return "\n".join([*lines, summary(events, dropped), ""])
+def ranking(trace: Trace) -> str:
+    """The end of the text: the longest polls, and the summary."""
+    ranked = longest_polls(trace, spans_of(trace.events))[:RANKED]
+    culprits = [[*map(printable, culprit(polls, trace))] for polls in ranked]
+    width = min(max([len(name) for name, _ in culprits], default=0), WIDEST_NAME)
+    rows = "".join(
+        f"{duration(polls.seconds):>10}  {name:<{width}}  {where}\n"
+        for polls, (name, where) in zip(ranked, culprits, strict=True)
+    )
+    return f"Longest polls:\n{rows}\n{summary(trace)}\n" if rows else f"{summary(trace)}\n"

@@ -1,10 +1,11 @@
 """Events as stretches of time: each task is running, in the queue, or waiting."""
 
+import dataclasses
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from wakeloop.trace.events import BEGINNINGS, ENDINGS, DroppedPoll, Event
+from wakeloop.trace.events import BEGINNINGS, ENDINGS, EarlierPoll, Event, Trace
 
 
 class Span(NamedTuple):
@@ -19,19 +20,20 @@ class Span(NamedTuple):
     """For a poll, the wake, the spawn or the cancel that earned it."""
 
 
-class Poll(NamedTuple):
-    """The longest poll of one task, or the longest call of one callback."""
+@dataclasses.dataclass
+class Polls:
+    """The polls of one task, or the calls of one callback. Their time is their own: it leaves out
+    that of the tasks which ran inside them, as the child of a `select` or an eager task does.
+    """
 
-    span: Span | None
-    """None if its events were dropped."""
-    first: Event
-    until: str | None
-    """As for a `DroppedPoll`."""
-    seconds: float
-    """Without the time of tasks that it started eagerly."""
-    polls: int
-    total: float
-    longest_queued: float
+    task_id: int
+    longest: Span | EarlierPoll
+    seconds: float = 0
+    """Those of the longest."""
+    count: int = 0
+    total: float = 0
+    inside: float = 0
+    longest_queued: float = 0
 
 
 def spans_of(events: Sequence[Event]) -> list[Span]:
@@ -113,40 +115,41 @@ def queued_callbacks(events: Sequence[Event]) -> list[Span]:
     return [Span(0, "queued", start, end) for start, end in ends.items()]
 
 
-def seconds_of(span: Span, events: Sequence[Event]) -> float:
-    return events[-1 if span.end is None else span.end].time - events[span.start].time
+def seconds_of(span: Span, trace: Trace) -> float:
+    end = trace.seconds if span.end is None else trace.events[span.end].time
+    return end - trace.events[span.start].time
 
 
-def longest_polls(
-    events: Sequence[Event], spans: Sequence[Span], dropped: Sequence[DroppedPoll] = ()
-) -> list[Poll]:
+def longest_polls(trace: Trace, spans: Sequence[Span]) -> list[Polls]:
     """One for each task, and for each callback by name, with the longest first."""
-    own: dict[Span, float] = {}
+    inside: dict[Span, float] = {}
     queued: defaultdict[int, float] = defaultdict(float)
     enclosing: defaultdict[int, list[Span]] = defaultdict(list)
     for span in spans:
-        seconds = seconds_of(span, events)
         if span.state == "queued":
-            queued[span.task_id] = max(queued[span.task_id], seconds)
+            queued[span.task_id] = max(queued[span.task_id], seconds_of(span, trace))
         elif span.state == "running":
-            own[span] = seconds
-            stack = enclosing[events[span.start].thread_id]
+            stack = enclosing[trace.events[span.start].thread_id]
             while stack and (end := stack[-1].end) is not None and end < span.start:
                 stack.pop()
             if stack:
-                own[stack[-1]] -= seconds
+                inside[stack[-1]] += seconds_of(span, trace)
+            inside[span] = 0
             stack.append(span)
 
-    groups: defaultdict[int | str, list[tuple[Span | None, Event, str | None, float]]]
-    groups = defaultdict(list)
-    for span, seconds in own.items():
-        first, until = events[span.start], None if span.end is None else events[span.end].place
-        groups[span.task_id or first.what].append((span, first, until, seconds))
-    for poll in dropped:
-        groups[poll.first.task_id or poll.first.what].append((None, *poll))
-    polls = []
-    for group in groups.values():
-        longest = max(group, key=lambda each: each[3])
-        total = sum(each[3] for each in group)
-        polls.append(Poll(*longest, len(group), total, queued[longest[1].task_id]))
-    return sorted(polls, key=lambda poll: -poll.seconds)
+    groups: dict[int | str, Polls] = {}
+
+    def add(name: str, poll: Span | EarlierPoll, seconds: float, lent: float = 0) -> None:
+        group = groups.setdefault(poll.task_id or name, Polls(poll.task_id, poll))
+        if seconds > group.seconds:
+            group.longest, group.seconds = poll, seconds
+        group.count += 1
+        group.total += seconds
+        group.inside += lent
+        group.longest_queued = queued[poll.task_id]
+
+    for span, lent in inside.items():
+        add(trace.events[span.start].what, span, seconds_of(span, trace) - lent, lent)
+    for poll in trace.earlier_polls:
+        add(poll.task or poll.what, poll, poll.seconds)
+    return sorted(groups.values(), key=lambda group: -group.seconds)

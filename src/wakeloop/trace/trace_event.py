@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wakeloop.trace.events import BEGINNINGS, Event
+from wakeloop.trace.events import BEGINNINGS, Event, Trace
 from wakeloop.trace.text import detail, verb
 from wakeloop.trace.timeline import Span, seconds_of, spans_of
 
@@ -17,9 +17,9 @@ TASKS, THREADS = 1, 2  # Shown as two processes.
 Entry = dict[str, Any]
 
 
-def as_trace_events(events: Sequence[Event], dropped: int) -> str:
-    spans = spans_of(events)
-    entries = [*track_names(events), *slices(events, spans), *marks(events), *flows(events, spans)]
+def as_trace_events(trace: Trace) -> str:
+    events, dropped, spans = trace.events, trace.dropped, spans_of(trace.events)
+    entries = [*track_names(events), *slices(trace, spans), *marks(events), *flows(events, spans)]
     return json.dumps(
         {"traceEvents": entries, "displayTimeUnit": "ns", "otherData": {"dropped": dropped}}
     )
@@ -43,12 +43,12 @@ def track_names(events: Sequence[Event]) -> Iterator[Entry]:
         yield {"ph": "M", "name": "thread_name", **where, "ts": 0, "args": {"name": name}}
 
 
-def slices(events: Sequence[Event], spans: Sequence[Span]) -> Iterator[Entry]:
+def slices(trace: Trace, spans: Sequence[Span]) -> Iterator[Entry]:
     for span in spans:
-        first = events[span.start]
+        first = trace.events[span.start]
         where = track(first, span.task_id)
         # From the rounded ends, so that neighbours meet and never overlap.
-        end = round((first.time + seconds_of(span, events)) * 1e6, 3)
+        end = round((first.time + seconds_of(span, trace)) * 1e6, 3)
         if span.state == "running":
             name = "poll" if span.task_id else first.what
         else:

@@ -11,7 +11,14 @@ from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
 from wakeloop.core.awaiter cimport FAILED, Awaiter
-from wakeloop.core.thread_state cimport DISPATCHING_EVENT, FIRING_TIMERS, ThreadState, this_thread
+from wakeloop.core.thread_state cimport (
+    DISPATCHING_EVENT,
+    FIRING_TIMERS,
+    ThreadState,
+    report_unraisable,
+    this_thread,
+)
+from wakeloop.ffi.capi cimport FREE_THREADED
 from wakeloop.ffi.csrc cimport (
     WL_DONE,
     WL_NEEDS_WAKER,
@@ -23,29 +30,27 @@ from wakeloop.ffi.csrc cimport (
     wl_slot,
     wl_wakers,
 )
-from wakeloop.loop.handle cimport Handle
+from wakeloop.ffi.frames cimport calls_of
 from wakeloop.loop.task cimport Task
 from wakeloop.observe.probe cimport (
-    asyncio_task_stepped_by,
     name_of_awaited,
     name_of_code,
     name_of_future,
-    place_of,
+    nearest_place,
+    spell,
+    task_and_code_of,
 )
-from wakeloop.observe.sampler cimport Sample
 from wakeloop.runtime.ready_queue cimport Observer, Runnable, set_observer
 from wakeloop.runtime.runtime cimport run_eval_breaker
-from wakeloop.tasks.combinator cimport Combinator
-from wakeloop.trace.ranking cimport Ranking
+from wakeloop.tasks.combinator cimport verdicts_of
 
-import asyncio
 import threading
 from collections import deque
+from operator import itemgetter
 from types import CoroutineType
 
-from wakeloop.core.asyncio_bridge import running_loop
-from wakeloop.observe.probe import tasks_by_executor
-from wakeloop.observe.sampler import subscribe, unsubscribe
+from wakeloop.observe.probe import all_tasks_of, open_loops
+from wakeloop.observe.watchdog import executor_threads
 from wakeloop.system.forks import register_at_fork
 
 
@@ -63,12 +68,13 @@ cdef extern from "rings.h" nogil:
     ctypedef struct wl_ring:
         wl_record* records
         size_t capacity
+        uint64_t written
 
     void wl_rings_init()
     uint64_t wl_rings_append(wl_record record)
     void wl_ring_open(wl_ring* ring)
     void wl_ring_close(wl_ring* ring)
-    uint64_t wl_ring_read(wl_ring* ring, wl_record** out)
+    size_t wl_ring_read(wl_ring* ring, wl_record* out, size_t room, uint64_t* dropped)
 
 
 cdef extern from "sys/compiler.h" nogil:
@@ -91,16 +97,15 @@ cdef tuple KINDS = (
 
 # Threads may add their notes in another order than their records, so keep a few more notes.
 cdef Py_ssize_t SPARE_NOTES = 1024
-cdef Py_ssize_t MOST_SAMPLES = 100_000
-cdef double SAMPLE_PERIOD = 0.005
+cdef tuple NO_PLACE = (None, 0)
 
 cdef list open_logs = []
 cdef dict subjects = {}  # By the id of each unfinished task.
+cdef dict site_sets = {}  # So that tasks that are alike share one.
 cdef dict live_threads = threading._active
 cdef dict thread_names = {}
 cdef Py_ssize_t threads_named = 0
 cdef object switch = threading.RLock()
-cdef object current_task = asyncio.current_task
 
 wl_rings_init()
 register_at_fork(
@@ -128,9 +133,10 @@ cdef uint64_t write(Kind kind, void* address, uint64_t word) noexcept nogil:
 cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple place) except -1:
     if not open_logs:
         return 0
-    entry = (write(kind, address, word), subject, what, place)
+    code, line = place or NO_PLACE
+    entry = (write(kind, address, word), subject, what, code, line)
     for log in tuple(open_logs):
-        (<Log>log).add(kind, address, entry)
+        (<Log>log).notes.append(entry)
     if wl_new_thread_seen or len(live_threads) != threads_named:
         learn_thread_names()
     return 0
@@ -146,40 +152,40 @@ cdef int learn_thread_names() except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Subject:
     """What a log knows of a task, without keeping the task alive."""
 
-    cdef readonly object name
-    cdef readonly uintptr_t cell  # Zero for a stock task.
+    cdef object name
+    cdef uintptr_t cell  # Zero for a stock task.
     cdef object task
+    cdef frozenset sites  # The names of the functions and files that were seen in its stack.
 
 
-cdef Subject known_subject(task):
+cdef Subject subject_of(task, calls=()):
     cdef Subject subject = subjects.get(<uintptr_t><void*>task)
-    return subject if subject is not None and subject.task() is task else None
-
-
-cdef Subject subject_of(task):
-    cdef Subject subject = known_subject(task)
     name = task.get_name()
-    if subject is None:
+    sites = [site for code, _ in calls for site in (code.co_qualname, code.co_filename)]
+    if subject is None or subject.task() is not task:
         subject = Subject.__new__(Subject)
-        subject.name = name
-        subject.task = PyWeakref_NewRef(task, None)
+        subject.name, subject.task, subject.sites = name, PyWeakref_NewRef(task, None), frozenset()
         subject.cell = <uintptr_t>(<Task>task).cell if type(task) is Task else 0
         subjects[<uintptr_t><void*>task] = subject
     with cython.critical_section(subject):
         subject.name = name
+        if not subject.sites.issuperset(sites):
+            sites = subject.sites.union(sites)
+            subject.sites = site_sets.setdefault(sites, sites)
     return subject
 
 
 cdef int learn_live_tasks() except -1:
-    for tasks in tasks_by_executor():
-        for task in tasks:
+    for loop in open_loops():
+        for task in all_tasks_of(loop):
             run_eval_breaker()  # There may be very many, and their loop needs the GIL.
             with cython.critical_section(task):
-                if not task.done():
-                    subject_of(task)
+                if not task.done():  # Without the GIL, its frames may be changing.
+                    subject_of(task, () if FREE_THREADED else calls_of(task.get_coro()))
     return 0
 
 
@@ -190,8 +196,9 @@ cdef int note_task(Kind kind, task, str what, void* address=NULL) except -1:
         return 0
     if type(task) is Task and (<Task>task).cell:
         word = wl_cell_peek((<Task>task).cell)
-    place = None if kind == DONE else place_of(task.get_coro())
-    return note(kind, address, word, subject_of(task), what, place)
+    calls = calls_of(task.get_coro())
+    subject = subject_of(task, calls if kind == PENDING or kind == SPAWN else ())
+    return note(kind, address, word, subject, what, None if kind == DONE else nearest_place(calls))
 
 
 cdef int note_end_of_step(task) except -1:
@@ -208,29 +215,75 @@ cdef int note_end_of_step(task) except -1:
     return 0
 
 
+cdef int note_cancel(task) except -1:
+    with cython.critical_section(task):
+        if not open_logs or not (<Task>task).cell:
+            return 0
+        word, subject = wl_cell_peek((<Task>task).cell), subject_of(task)
+    return note(CANCEL, NULL, word, subject, "", None)
+
+
+cdef int note_callback(Kind kind, runnable, task, code) except -1:
+    """The call or the return of a callback, which may be the step of a stock task."""
+    cdef void* address = <void*>runnable if kind == CALL else NULL
+    if task is None:
+        return note(kind, address, 0, None, name_of_code(code), None)
+    if kind == RETURN:
+        return note_end_of_step(task)
+    # The only trace of a stock task's spawn is that its first step was queued.
+    is_new = type(code) is CoroutineType and not (code.cr_suspended or code.cr_running)
+    return note_task(SPAWN if is_new else POLL, task, name_of_code(code), address)
+
+
+cdef str name_with_outcome(Awaiter awaiter):
+    """As in "Timeout (in time, branch 1)": a verdict for each combinator on the way."""
+    cdef list remarks = verdicts_of(awaiter.future)
+    if awaiter.stage == FAILED:
+        remarks.append(f"raised {type(awaiter.outcome).__name__}")
+    name = name_of_future(awaiter.future)
+    return f"{name} ({', '.join(remarks)})" if remarks else name
+
+
 # The hooks.
+
+cdef int observe(Kind kind, subject, detail=None) noexcept:
+    """An error here must not reach the run loop, which would stop, or lose the task."""
+    try:
+        if kind == SPAWN or kind == POLL:
+            note_task(kind, subject, name_of_code((<Task>subject).coroutine))
+        elif kind == READY:
+            note_task(READY, subject, name_with_outcome(detail))
+        elif kind == PENDING:
+            note_end_of_step(subject)
+        elif kind == CANCEL:
+            note_cancel(subject)
+        else:
+            if kind == CALL:  # A handle lets go of its callback as it runs.
+                detail += task_and_code_of(subject)
+            if detail:
+                note_callback(kind, subject, detail[0], detail[1])
+    except BaseException as error:
+        report_unraisable(error, TRACER)
+    return 0
+
 
 @cython.final
 @cython.internal
 cdef class Tracer(Observer):
     cdef int spawned(self, task) except -1:
-        return note_task(SPAWN, task, name_of_code((<Task>task).coroutine))
+        return observe(SPAWN, task)
 
     cdef int cancelled(self, task) except -1:
-        with cython.critical_section(task):
-            if not open_logs or not (<Task>task).cell:
-                return 0
-            word, subject = wl_cell_peek((<Task>task).cell), subject_of(task)
-        return note(CANCEL, NULL, word, subject, "", None)
+        return observe(CANCEL, task)
 
     cdef int step_began(self, task) except -1:
-        return note_task(POLL, task, name_of_code((<Task>task).coroutine))
+        return observe(POLL, task)
 
     cdef int wait_ended(self, task, Awaiter awaiter) except -1:
-        return note_task(READY, task, name_with_outcome(awaiter))
+        return observe(READY, task, awaiter)
 
     cdef int step_ended(self, task) except -1:
-        return note_end_of_step(task)
+        return observe(PENDING, task)
 
     cdef void waker_used(self, wl_cell* cell, wl_slot slot) noexcept nogil:
         write(<Kind>slot, cell, wl_cell_peek(cell))
@@ -239,48 +292,15 @@ cdef class Tracer(Observer):
         write(QUEUE, runnable, 0)
 
     cdef int run_callback(self, runnable) except -1:
-        return run_and_note(<Runnable>runnable)
+        cdef list task_and_code = []
+        observe(CALL, runnable, task_and_code)
+        try:
+            return (<Runnable>runnable).run()
+        finally:
+            observe(RETURN, runnable, task_and_code)
 
 
 cdef Tracer TRACER = Tracer()
-
-
-cdef str name_with_outcome(Awaiter awaiter):
-    """As in "Timeout (in time, branch 1)": a verdict for each combinator on the way."""
-    cdef list remarks = []
-    future = awaiter.future
-    while isinstance(future, Combinator):
-        if verdict := (<Combinator>future).verdict():
-            remarks.append(verdict)
-        future = (<Combinator>future).source
-    if awaiter.stage == FAILED:
-        remarks.append(f"raised {type(awaiter.outcome).__name__}")
-    name = name_of_future(awaiter.future)
-    return f"{name} ({', '.join(remarks)})" if remarks else name
-
-
-cdef int run_and_note(Runnable runnable) except -1:
-    callback = (<Handle>runnable)._callback if isinstance(runnable, Handle) else runnable
-    task = asyncio_task_stepped_by(callback)
-    if task is None:
-        what = "a cancelled callback" if callback is None else name_of_code(callback)
-        note(CALL, <void*>runnable, 0, None, what, None)
-    else:
-        coroutine = task.get_coro()
-        # The only trace of a stock task's spawn is that its first step was queued.
-        kind = SPAWN if is_unstarted(coroutine) else POLL
-        note_task(kind, task, name_of_code(coroutine), <void*>runnable)
-    try:
-        return runnable.run()
-    finally:
-        if task is None:
-            note(RETURN, NULL, 0, None, what, None)
-        else:
-            note_end_of_step(task)
-
-
-cdef bint is_unstarted(coroutine) except -1:
-    return type(coroutine) is CoroutineType and not (coroutine.cr_suspended or coroutine.cr_running)
 
 
 # Reading.
@@ -291,30 +311,22 @@ cdef class Log:
 
     cdef wl_ring ring
     cdef object notes
-    cdef Ranking ranking
-    cdef readonly double start
-    cdef readonly tuple opener  # The thread that opened the log, and the task that did or None.
-    cdef readonly list unfinished
-    cdef readonly list longest
-    cdef readonly object samples  # (a step's serial, a place or None for the collector, seconds)
-    cdef readonly dict seconds_by_place  # Over all steps. The key None is for the collector.
-    cdef readonly dict thread_names
+    cdef readonly double start, end
+    cdef dict under_way  # By thread, the task that was running as the log was opened.
+    cdef list unfinished
+    cdef dict thread_names
 
     def __cinit__(self, limit):
         if not isinstance(limit, int):
             raise TypeError(f"a recording's limit is a whole number of events, not {limit!r}")
         if limit < 1:
             raise ValueError(f"a recording's limit must be at least 1 event, not {limit}")
-        self.ring.records = allocate(limit)
+        self.ring.records = <wl_record*>calloc(limit, sizeof(wl_record))
+        if not self.ring.records:
+            raise MemoryError(f"there is no room to record {limit} events: lower the limit")
         self.ring.capacity = limit
         self.notes = deque(maxlen=limit + SPARE_NOTES)
-        self.ranking = Ranking()
-        self.unfinished = []
-        self.longest = []
-        self.samples = deque(maxlen=MOST_SAMPLES)
-        self.seconds_by_place = {}
-        self.thread_names = {}
-        self.opener = (0, None)
+        self.under_way, self.unfinished, self.thread_names = {}, [], {}
 
     def __dealloc__(self):
         wl_ring_close(&self.ring)
@@ -324,18 +336,16 @@ cdef class Log:
         with switch:
             if self.start:
                 raise RuntimeError("a recording can be used once: call record() for a new one")
-            task = None if running_loop() is None else current_task()
-            opener = (thread_number(), None if task is None else subject_of(task))
-            with cython.critical_section(self):
-                self.opener = opener
             learn_thread_names()
             self.start = wl_monotonic()
             open_logs.append(self)
             wl_ring_open(&self.ring)
             set_observer(TRACER)
             try:
+                for thread in executor_threads():
+                    if (step := thread.step_so_far()) and step[2] is not None:
+                        self.under_way[thread.native_id] = subject_of(step[2], step[3])
                 learn_live_tasks()
-                subscribe(self, SAMPLE_PERIOD, self._note_sample, True)
             except BaseException:
                 self.close()
                 raise
@@ -344,74 +354,74 @@ cdef class Log:
         with switch:
             if self not in open_logs:
                 return
-            unsubscribe(self)
             wl_ring_close(&self.ring)
+            self.end = wl_monotonic()
             self.copy_shared_state()
             open_logs.remove(self)
             if not open_logs:
                 set_observer(None)
                 subjects.clear()
+                site_sets.clear()
                 thread_names.clear()
-
-    cdef int add(self, Kind kind, void* address, tuple entry) except -1:
-        self.notes.append(entry)
-        if kind == PENDING or kind == DONE or kind == RETURN:
-            self.ranking.end(thread_number(), entry[3])
-        elif kind == POLL or kind == CALL or (kind == SPAWN and address):
-            self.ranking.begin(thread_number(), entry)
-        return 0
-
-    def _note_sample(self, Sample sample not None):
-        self.add_time(sample.place, sample.seconds_since_look)
-        self.add_time(None, sample.collected_since_look)
-        serial = self.ranking.running_on(sample.runtime.meter.native_thread)
-        if serial and (sample.seconds_in_step or sample.collected_in_step):
-            self.samples.append((serial, sample.place, sample.seconds_in_step))
-            self.samples.append((serial, None, sample.collected_in_step))
-
-    cdef int add_time(self, tuple place, double seconds) except -1:
-        cdef dict totals = self.seconds_by_place
-        if seconds > 0 and (place in totals or len(totals) < MOST_SAMPLES):
-            totals[place] = totals.get(place, 0) + seconds
-        return 0
 
     cdef int copy_shared_state(self) except -1:
         learn_thread_names()
         self.thread_names.update(thread_names)
-        self.unfinished[:] = subjects.copy().values()
-        self.longest[:] = self.ranking.polls()
+        self.unfinished = [subject for subject in subjects.copy().values() if is_alive(subject)]
         return 0
 
     def read(self):
-        """How many records were dropped, and a tuple for each that was kept."""
+        """Facts about the whole log, and a row for each record, as `replay` takes them."""
+        cdef size_t room = min(self.ring.written, self.ring.capacity)
+        cdef bytearray copy = bytearray(room * sizeof(wl_record))
+        cdef uint64_t dropped = 0
+        cdef size_t kept = wl_ring_read(&self.ring, <wl_record*><char*>copy, room, &dropped)
+        notes = sorted(self.notes.copy(), key=itemgetter(0))
         with switch:
             if self in open_logs:
                 self.copy_shared_state()
-        cdef wl_record* records = NULL
-        cdef uint64_t written = wl_ring_read(&self.ring, &records)
-        cdef size_t index, kept = min(written, self.ring.capacity)
-        if kept and not records:
-            raise MemoryError(f"there is no room to read {kept} events: lower the limit")
-        try:
-            notes = {entry[0]: entry[1:] for entry in self.notes.copy()}
-            return written - kept, [
-                unpack(&records[index], notes.get(records[index].serial, (None, "", None)))
-                for index in range(kept)
-                # Another thread may be between a record and its note.
-                if records[index].kind <= QUEUE or records[index].serial in notes
-            ]
-        finally:
-            free(records)
+            named = {*self.unfinished, *self.under_way.values(), *map(itemgetter(1), notes)}
+            sites = {}
+            facts = {
+                "dropped": dropped,
+                "seconds": (self.end or wl_monotonic()) - self.start,
+                "subjects": [describe(subject, sites) for subject in named - {None}],
+                "sites": [" ".join(sorted(each)) for each in sites],
+                "unfinished": list(map(id, self.unfinished)),
+                "under_way": [(thread, id(each)) for thread, each in self.under_way.items()],
+                "threads": list(self.thread_names.items()),
+            }
+        return facts, _rows_of(copy, kept, notes, self.start)
 
 
-cdef wl_record* allocate(size_t count) except NULL:
-    cdef wl_record* records = <wl_record*>calloc(count, sizeof(wl_record))
-    if not records:
-        raise MemoryError(f"there is no room for a recording of {count} events: lower its limit")
-    return records
+cdef tuple describe(Subject subject, dict sites):
+    with cython.critical_section(subject):
+        return id(subject), subject.name, subject.cell, sites.setdefault(subject.sites, len(sites))
 
 
-cdef tuple unpack(const wl_record* record, tuple details):
+cdef bint is_alive(Subject subject) except -1:
+    task = subject.task()
+    return task is not None and not task.done()
+
+
+def _rows_of(bytearray records, size_t count, list notes, double start):
+    cdef wl_record* record
+    cdef Py_ssize_t next_note = 0
+    cdef size_t index
+    for index in range(count):
+        record = <wl_record*><char*>records + index
+        while next_note < len(notes) and notes[next_note][0] < record.serial:
+            next_note += 1
+        if record.kind <= QUEUE:
+            yield unpack(record, start) + (0, "", "", "")
+        # Another thread may be between a record and its note.
+        elif next_note < len(notes) and notes[next_note][0] == record.serial:
+            _, subject, what, code, line = notes[next_note]
+            place, function = (spell((code, line)), code.co_qualname) if code else ("", "")
+            yield unpack(record, start) + (id(subject), what, place, function)
+
+
+cdef tuple unpack(const wl_record* record, double start):
     cdef uint64_t wakers = wl_wakers(record.word)
     cdef bint schedules = record.kind == SPAWN or record.kind == QUEUE
     if record.kind == CLONE:
@@ -423,13 +433,12 @@ cdef tuple unpack(const wl_record* record, tuple details):
     elif record.kind == DROP:
         schedules = record.word & WL_NEEDS_WAKER and not wakers
     return (
-        record.serial,
         KINDS[record.kind],
-        record.time,
+        record.time - start,
         record.thread,
         record.address,
         record.activity == FIRING_TIMERS,
         record.fd if record.activity == DISPATCHING_EVENT else None,
         wakers,
         schedules,
-    ) + details
+    )

@@ -5,22 +5,19 @@ The program's names reach the page only as JSON, and the scripts show them only 
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Sequence
 from string import Template
 
 from wakeloop.observe.words import printable
-from wakeloop.trace.events import ENDED_TASK, Event, Unseen
-from wakeloop.trace.text import RANKED, busy_line, culprit, detail, summary, verb, with_unique_names
-from wakeloop.trace.timeline import longest_polls, queued_callbacks, spans_of
+from wakeloop.trace.events import ENDED_TASK, Trace
+from wakeloop.trace.text import culprit, detail, summary, verb, with_unique_names
+from wakeloop.trace.timeline import Span, longest_polls, queued_callbacks, spans_of
 
 HERE = os.path.dirname(__file__)
 SCRIPTS = ("model.js", "chart.js", "tables.js", "panels.js", "tasks.js", "controls.js")
 
 
-def as_page(events: Sequence[Event], dropped: int, unseen: Unseen, title: str) -> str:
-    events, unseen = with_unique_names(events, unseen)
-    data = json.dumps(page_data(events, dropped, unseen, title), separators=(",", ":"))
+def as_page(trace: Trace, title: str) -> str:
+    data = json.dumps(page_data(with_unique_names(trace), title), separators=(",", ":"))
     return Template(read("page.html")).substitute(
         style=read("page.css"),
         script="\n".join(map(read, SCRIPTS)),
@@ -33,38 +30,29 @@ def read(name: str) -> str:
         return file.read()
 
 
-def page_data(
-    events: Sequence[Event], dropped: int, unseen: Unseen, title: str
-) -> dict[str, object]:
+def page_data(trace: Trace, title: str) -> dict[str, object]:
     """Rows of numbers, in which each string is an index into `strings`. model.js reads them."""
     strings: dict[str, int] = {}
 
     def intern(text: str) -> int:
         return strings.setdefault(text, len(strings))
 
-    spans = spans_of(events)
-    names = {event.by.task_id: event.by.name for event in events if event.by}
-    names |= {event.task_id: event.task for event in events} | dict(unseen.tasks)
-    every = [*(poll.first for poll in unseen.polls), *events]
-    coroutines = {event.task_id: event.what for event in every if event.kind in ("spawn", "poll")}
-    # A waker may outlive its task, so its events alone do not show that the task is alive.
-    alive = {event.task_id for event in events if not event.task.startswith(ENDED_TASK)}
-    alive.update(dict(unseen.tasks))
-    sites: defaultdict[int, set[str]] = defaultdict(set)
-    for event in every:
-        sites[event.task_id] |= {event.place, event.busy_at, event.function}
+    events, spans = trace.events, spans_of(trace.events)
+    coroutines = {poll.task_id: poll.what for poll in trace.earlier_polls}
+    coroutines |= {event.task_id: event.what for event in events if event.kind in ("spawn", "poll")}
     return {
         "title": printable(title),
-        "summary": summary(events, dropped),
-        "dropped": dropped,
+        "summary": summary(trace),
+        "dropped": trace.dropped,
+        "end": round(trace.seconds * 1e9),
         "tasks": [
             [
                 task,
-                *map(intern, (name, coroutines.get(task, ""), " ".join(sorted(sites[task])))),
-                task not in alive,
+                *map(intern, (name, coroutines.get(task, ""), sites)),
+                name.startswith(ENDED_TASK),
+                was_running,
             ]
-            for task, name in sorted(names.items())
-            if task
+            for task, (name, sites, was_running) in trace.tasks.items()
         ],
         "events": [
             [
@@ -83,17 +71,14 @@ def page_data(
         ],
         "longest": [
             [
-                poll.first.task_id,
-                *map(intern, culprit(poll)),
-                *(poll.span[2:4] if poll.span else (None, None)),
-                poll.polls,
-                *(round(time * 1e9) for time in (poll.seconds, poll.total, poll.longest_queued)),
+                polls.task_id,
+                *map(intern, culprit(polls, trace)),
+                *(polls.longest[2:4] if isinstance(polls.longest, Span) else (None, None)),
+                polls.count,
+                *(round(time * 1e9) for time in (polls.seconds, polls.total, polls.inside)),
+                round(polls.longest_queued * 1e9),
             ]
-            for poll in longest_polls(events, spans, unseen.polls)
-        ],
-        "lines": [
-            [intern(busy_line(line)), round(line.seconds * 1e9)]
-            for line in sorted(unseen.lines, key=lambda line: line.is_in_library)[:RANKED]
+            for polls in longest_polls(trace, spans)
         ],
         "strings": [printable(text) for text in strings],
     }

@@ -19,7 +19,7 @@ const view = {
 const axisLength = () => view.axis.at(-1) || 1;
 const plotLeft = () => view.names + MARGIN;
 const plotWidth = () => Math.max(view.width - MARGIN - plotLeft(), 1);
-const placeOf = (moment) => view.axis[Math.min(moment, events.length - 1)];
+const placeOf = (moment) => view.axis[Math.min(moment, events.length)];
 const placeAt = (x) => view.from + ((x - plotLeft()) / plotWidth()) * (view.to - view.from);
 const momentBefore = (x) => lastAtMost(events.length, placeOf, placeAt(x));
 const yOf = (lane) => RULER + (lane.row + 0.5) * LANE - scroller.scrollTop;
@@ -189,8 +189,7 @@ function rulerTicks() {
     const before = Math.max(momentBefore(x), 0);
     const gap = placeOf(before + 1) - placeOf(before);
     const share = gap ? (placeAt(x) - placeOf(before)) / gap : 0;
-    const [start, end] = [events[before], events[before + 1] ?? events[before]];
-    ticks.push({ x, time: start.time + share * (end.time - start.time) });
+    ticks.push({ x, time: timeOf(before) + share * (timeOf(before + 1) - timeOf(before)) });
   }
   return ticks;
 }

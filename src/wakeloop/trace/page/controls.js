@@ -155,10 +155,16 @@ new ResizeObserver(() => {
   drawChart();
 }).observe(scroller);
 
+function whyNoEvents() {
+  const [longest] = entries;
+  if (longest?.polls) return `No poll began or ended. ${longest.name} held the loop: ${longest.where}.`;
+  return tasks.size ? "No poll began or ended meanwhile." : "No wakeloop executor had a task meanwhile.";
+}
+
 document.title = `${data.title} - wakeloop trace`;
 byId("title").textContent = data.title;
 byId("summary").textContent = data.summary;
-if (!events.length) byId("sentence").textContent = "No wakeloop executor ran meanwhile.";
+if (!events.length) byId("sentence").textContent = whyNoEvents();
 resizeCanvas();
 useAxis(axes.squeezed);
 fit();

@@ -10,13 +10,16 @@ const events = data.events.map(([time, task, verb, detail, thread, place, wakers
   by: by.length ? { kind: text(by[0]), task: by[1], moment: by[2] } : null,
 }));
 
+// The moment after the last is the end of the recording.
+const timeOf = (moment) => events[moment]?.time ?? data.end;
+
 const newLane = (name, more) => ({
   name, spans: [], moments: [], children: [], threads: new Set(), ...more,
 });
 
 const tasks = new Map(
-  data.tasks.map(([id, name, coroutine, sites, isGone]) => [
-    id, newLane(text(name), { id, coroutine: text(coroutine), sites: text(sites), isGone }),
+  data.tasks.map(([id, name, coroutine, sites, isGone, wasRunning]) => [
+    id, newLane(text(name), { id, coroutine: text(coroutine), sites: text(sites), isGone, wasRunning }),
   ]),
 );
 
@@ -55,6 +58,7 @@ for (const [task, state, start, end, cause] of data.spans) {
 for (const lane of tasks.values()) {
   lane.isOlder = !lane.moments.some((moment) => events[moment].verb === "spawn");
   const end = lane.moments.find((moment) => events[moment].verb === "done");
+  lane.ending = events[end]?.detail ?? "";
   lane.unknownUntil = lane.isOlder && !lane.isGone ? lane.spans[0]?.start ?? end ?? Infinity : 0;
 }
 
@@ -126,15 +130,16 @@ function spanAt(lane, moment) {
 // Null for a stock asyncio task, which has none.
 const wakersAt = (lane, moment) => events[lane.moments[eventIndexAt(lane, moment)]]?.wakers ?? null;
 
-const lengthOf = ({ start, end }) => (events[end] ?? events.at(-1)).time - events[start].time;
+const lengthOf = ({ start, end }) => timeOf(end) - timeOf(start);
 
 function timeSpent(lane) {
   const times = { running: 0, queued: 0, waiting: 0 };
   for (const span of lane.spans) times[span.state] += lengthOf(span);
   // A task whose first event is a wake, or that has none, has waited since the events began.
-  const first = lane.spans.length ? events[lane.spans[0].start] : events.at(-1);
-  if (first && lane.isOlder && !lane.isGone && (first.verb.startsWith("wake") || !lane.moments.length)) {
-    times.waiting += first.time - (data.dropped ? events[0].time : 0);
+  const first = lane.spans[0]?.start;
+  const hasWaited = !lane.moments.length || events[first]?.verb.startsWith("wake");
+  if (hasWaited && lane.isOlder && !lane.isGone && !lane.wasRunning) {
+    times.waiting += timeOf(first) - (data.dropped ? timeOf(0) : 0);
   }
   return times;
 }
@@ -171,9 +176,9 @@ function causeOf(moment) {
 // Where each moment lies along the axis. Polls are often a million times shorter than waits, so
 // the squeezed axis gives each gap the logarithm of its length.
 function positions(width) {
-  const places = new Float64Array(events.length);
-  for (let moment = 1; moment < events.length; moment++) {
-    places[moment] = places[moment - 1] + width(events[moment].time - events[moment - 1].time);
+  const places = new Float64Array(events.length + 1);
+  for (let moment = 1; moment <= events.length; moment++) {
+    places[moment] = places[moment - 1] + width(timeOf(moment) - timeOf(moment - 1));
   }
   return places;
 }

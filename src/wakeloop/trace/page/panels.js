@@ -69,25 +69,32 @@ function showStoryHeading(name, summary, { parent, children }) {
       story.focus(Math.max(story.chosen, 0));
     },
   });
-  const more = children.length - MOST_CHILDREN;
+  const finder = (count, label, words) => (count > 0 ? [Object.assign(
+    element("button", "", `${grouped(count)} ${label}`), { onclick: () => searchFor(`${words}child of ${name}`) },
+  )] : []);
+  const cancelled = children.filter(({ ending }) => ending === "cancelled");
   byId("story-parent").replaceChildren(...(parent ? ["Child of", link(parent)] : []));
   byId("story-children").replaceChildren(
     ...(children.length ? ["Parent of", ...children.slice(0, MOST_CHILDREN).map(link)] : []),
-    ...(more > 0 ? [`and ${grouped(more)} more`] : []),
+    ...finder(children.length - MOST_CHILDREN, "more", ""),
+    ...finder(cancelled.length, "cancelled", "cancelled "),
   );
 }
 
 function summarise(lane) {
-  if (!lane.moments.length) return `It was alive throughout, with no events: ${UNRECORDED}.`;
   const { running, queued, waiting } = timeSpent(lane);
-  const polls = lane.spans.filter(({ state }) => state === "running").length;
   const where = lane.threads.size ? ` on ${[...lane.threads].join(", ")}` : "";
-  const ran = `${duration(running)}${where}`;
-  if (!lane.id) return `${counted(polls, "call")} took ${ran}.`;
+  if (!lane.id) return `${counted(lane.spans.length, "call")} took ${duration(running)}${where}.`;
+  const { polls, total, inside } = lane.entry;
+  if (!lane.moments.length) {
+    const poll = polls ? ` One poll took ${duration(lane.entry.longest)}: ${lane.entry.where}.` : "";
+    return `It was alive throughout, with no events: ${UNRECORDED}.${poll}`;
+  }
   const [cancel, ending] = ["cancel", "done"].map((wanted) =>
     events[lane.moments.findLast((moment) => events[moment].verb === wanted)]);
   return [
-    `${counted(polls, "poll")} of ${lane.coroutine || "it"} took ${ran}.`,
+    `${counted(polls, "poll")} of ${lane.coroutine || "it"} took ${duration(total)}${where}.`,
+    inside ? `That leaves out ${duration(inside)} of children that ran inside those polls.` : "",
     `It was queued for ${duration(queued)} and waited for ${duration(waiting)}.`,
     cancel ? `It was cancelled ${cancel.detail}.` : "",
     ending ? `It ended: ${ending.detail}.` : "It had not ended.",

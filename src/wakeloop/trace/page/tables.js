@@ -32,6 +32,7 @@ class Table {
     });
     this.range = element("span", "");
     this.pager = element("p", "pager", turn("Previous", -MOST_ROWS), this.range, turn("Next", MOST_ROWS));
+    this.pager.hidden = true;
     this.scroller.after(this.pager);
   }
 

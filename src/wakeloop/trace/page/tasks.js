@@ -1,24 +1,21 @@
 // The table of every task and callback, with its search and its sorting.
 
-const entries = data.longest.map(([task, name, where, start, end, polls, longest, total, queued]) => ({
+const entries = data.longest.map(([task, name, where, start, end, polls, longest, total, inside, queued]) => ({
   // A task that ended among the dropped events has no lane.
   lane: task ? tasks.get(task) : start === null ? undefined : sources.callback,
-  name: text(name),
-  where: text(where) + (start === null ? " (among the dropped events)" : ""),
-  start, end, polls, longest, total, queued,
+  name: text(name), where: text(where), start, end, polls, longest, total, inside, queued,
 }));
-const polled = new Set(entries.map(({ lane }) => lane));
+for (const entry of entries.filter(({ lane }) => lane?.id)) {
+  entry.lane.entry = entry;
+  entry.lane.wasRunning ||= entry.start === null;
+}
 for (const lane of tasks.values()) {
-  if (polled.has(lane)) continue;
-  const figures = { polls: 0, longest: 0, total: 0, queued: 0 };
-  entries.push({ lane, name: lane.name, where: lane.coroutine, start: null, ...figures });
+  if (lane.entry) continue;
+  const figures = { polls: 0, longest: 0, total: 0, inside: 0, queued: 0 };
+  lane.entry = { lane, name: lane.name, where: lane.coroutine, start: null, ...figures };
+  entries.push(lane.entry);
 }
 for (const entry of entries) entry.waiting = entry.lane?.id ? timeSpent(entry.lane).waiting : 0;
-
-if (data.lines.length) {
-  const words = data.lines.map(([line, time]) => `${duration(time)} at ${text(line)}`);
-  Object.assign(byId("most-time"), { textContent: `Most time: ${words.join("; ")}`, title: words.join("\n") });
-}
 
 const timeCell = (time) => element("td", "number", time ? duration(time) : "\u2013");
 
@@ -41,7 +38,8 @@ const ranking = new Table(
 
 function chooseEntry(entry) {
   const { lane, start, end } = entry;
-  if (start !== null) showPoll(start, end ?? events.length - 1);
+  if (start !== null) showPoll(start, end ?? events.length);
+  else if (lane && !events.length) showStory(lane);
   else if (lane) goTo(lane.moments[0] ?? view.cursor, lane);
   else {
     const summary =
@@ -64,8 +62,10 @@ const isText = (key) => key === "name" || key === "where";
 function showEntries() {
   const { key, direction } = order;
   const wanted = search.value.trim().toLowerCase();
+  const [, words = wanted, parent] = wanted.match(/^(.*?) ?child of (.+)$/) ?? [];
   const matches = ({ name, lane, where }) =>
-    [name, where, lane?.coroutine ?? "", lane?.sites ?? ""].some((words) => words.toLowerCase().includes(wanted));
+    (!parent || lane?.parent?.name.trim().toLowerCase() === parent) &&
+    [name, where, lane?.coroutine, lane?.sites, lane?.ending].some((each) => each?.toLowerCase().includes(words));
   const isExact = ({ name }) => name.toLowerCase().replace(/#\d+$/, "") === wanted;
   const compare = isText(key) ? collator.compare : (a, b) => a - b;
   const found = entries.filter(matches);
@@ -83,6 +83,12 @@ for (const sorter of sorters) {
     order.key = key;
     showEntries();
   };
+}
+
+function searchFor(words) {
+  search.value = words;
+  showEntries();
+  ranking.focus(0);
 }
 
 search.oninput = showEntries;

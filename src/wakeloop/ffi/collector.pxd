@@ -1,1 +1,0 @@
-cdef double seconds_collecting() noexcept
