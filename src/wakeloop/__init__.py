@@ -18,8 +18,7 @@ from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
 from wakeloop.loop.task import Task, current_task
 from wakeloop.observe.dump import dump
 from wakeloop.observe.metrics import Metrics, metrics
-from wakeloop.observe.stall import Stall
-from wakeloop.observe.stalls import on_hang, on_stall
+from wakeloop.observe.stalls import Stall, on_hang, on_stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
 from wakeloop.tasks.spawn import spawn, spawn_local
 

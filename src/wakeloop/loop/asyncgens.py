@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any
 
-from wakeloop.ffi.collector import outside_collection
+from wakeloop.runtime.meter import outside_collection
 
 _in_cleanup = contextvars.ContextVar[bool]("wakeloop.in_cleanup")
 

@@ -64,6 +64,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     __slots__ = (
         "_job_queues",
         "_lookup_pool",
+        "_net_streams",
         "_pool_lock",
         "_pool_threads",
         "_signal_log",
@@ -82,6 +83,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     ) -> None:
         self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
         self._ticking = self._ticked = False
+        self._net_streams: dict[int, object] = {}  # By descriptor, a weak reference to the last.
         self._streams, self._unstarted, self._signal_log = {}, {}, SignalLog()
         self._forget_pools()
         self._timers_are_overridden = any(

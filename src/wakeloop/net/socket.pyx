@@ -248,7 +248,7 @@ cdef class Call(Operation):
             return RawPending
 
     def __repr__(self):
-        return f"{self.socket!r}.{self.name}()"
+        return f"{type(self.socket).__name__}.{self.name}()"
 
 
 cdef class Receive(Call):

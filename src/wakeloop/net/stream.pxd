@@ -14,6 +14,7 @@ cdef class Stream(Layer):
     cdef object weak_self
     cdef object __weakref__
 
+    cdef int list_in_loop(self) except -1
     cdef int check_unwrapped(self) except -1
     cdef int check_writable(self) except -1
     cdef int end_writing(self) except -1

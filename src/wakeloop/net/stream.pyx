@@ -25,6 +25,7 @@ from wakeloop.net.layer cimport (
 )
 from wakeloop.net.socket cimport Operation, Socket
 from wakeloop.runtime.reactor cimport READ
+from wakeloop.runtime.runtime cimport Runtime, current_runtime
 from wakeloop.sync.wait_queue cimport Place, WaitQueue, place_in
 
 import errno
@@ -69,6 +70,7 @@ cdef class Stream(Layer):
         if peer_address is None:
             with suppress(OSError):
                 self.known_peer = sock.getpeername()
+        self.list_in_loop()
 
     def read(self, size):
         """A future for 1 to `size` bytes, or `b""` at the end. Cancelling it loses nothing."""
@@ -195,6 +197,22 @@ cdef class Stream(Layer):
             if self.known_peer is None:
                 raise
             return self.known_peer
+
+    cdef int list_in_loop(self) except -1:
+        """For the dump and the metrics. A TLS stream takes the place of the one beneath it."""
+        cdef Runtime runtime = current_runtime()
+        if runtime is not None and (loop := runtime.get_loop()) is not None:
+            loop._net_streams[bottom_of(self).fd] = self.weak_self
+        return 0
+
+    @property
+    def _peer(self):
+        return self.known_peer
+
+    @property
+    def _unsent(self):
+        """None once the stream is closed."""
+        return None if bottom_of(self).fd < 0 else self.backlog()
 
     cdef int check_unwrapped(self) except -1:
         if self.is_wrapped:
@@ -384,10 +402,15 @@ cdef class Read(Operation):
         return True
 
     def __repr__(self):
-        stream = self.weak_stream and self.weak_stream()
+        stream = name_of(self.weak_stream and self.weak_stream())
         if self.kind == READ_UNTIL:
-            return f"{stream!r}.read_until({self.separator!r})"
-        return f"{stream!r}.{'read_exact' if self.kind == READ_EXACT else 'read'}({self.size})"
+            return f"{stream}.read_until({self.separator!r})"
+        return f"{stream}.{'read_exact' if self.kind == READ_EXACT else 'read'}({self.size})"
+
+
+cdef str name_of(stream):
+    """Not its repr, which a subclass may have made fail, or show the program's data."""
+    return "stream" if stream is None else str(type(stream).__name__)
 
 
 cdef inline Read start_read(Stream stream, ReadKind kind, Py_ssize_t size):
@@ -518,7 +541,7 @@ cdef class Write(Operation):
     def __repr__(self):
         name = ("write", "write_all", "write_buffered", "flush", "shutdown")[self.kind]
         size = f"{self.data.len} bytes" if self.kind < FLUSH else ""
-        return f"{self.stream or 'stream'}.{name}({size})"
+        return f"{name_of(self.stream)}.{name}({size})"
 
 
 cdef inline Write start_write(Stream stream, WriteKind kind, data):

@@ -285,6 +285,7 @@ cdef class Handshake(Operation):
             raise ValueError(f"cannot use server_hostname={name!r}: {error}") from error
         secure.beneath, secure.sock = self.stream, self.stream.sock
         secure.known_peer = self.stream.known_peer
+        secure.list_in_loop()
         return secure
 
     cdef object do_poll_now(self):
@@ -323,7 +324,7 @@ cdef class Handshake(Operation):
         return True
 
     def __repr__(self):
-        return f"{self.stream!r}.start_tls()"
+        return f"{type(self.stream).__name__}.start_tls()"
 
 
 wakeloop.net.stream.make_handshake = Handshake

@@ -36,6 +36,7 @@ cdef inline bint has_winner(future) noexcept:
     return isinstance(future, Combinator) and (<Combinator>future).has_winner
 
 
+cdef list verdicts_of(object future)
 cdef bint is_cancellation(object outcome) except -1
 cdef bint put_back(Future future, object value) except -1
 cdef int close_child(Future future) except -1

@@ -42,6 +42,16 @@ cdef extern from "nesting.h":
     void wl_leave_level()
 
 
+cdef list verdicts_of(future):
+    """For a trace, how each combinator on the way to a finished future's value was decided."""
+    cdef list verdicts = []
+    while isinstance(future, Combinator):
+        if verdict := (<Combinator>future).verdict():
+            verdicts.append(verdict)
+        future = (<Combinator>future).source
+    return verdicts
+
+
 cdef bint is_cancellation(outcome) except -1:
     return type(outcome) is Failure and isinstance((<Failure>outcome).error, CancelledError)
 

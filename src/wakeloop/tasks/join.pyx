@@ -15,7 +15,7 @@ from wakeloop.ffi.csrc cimport wl_waker, wl_waker_wake_by_ref
 from wakeloop.runtime.completion cimport Failure, raised
 from wakeloop.runtime.runtime cimport Runtime, runtime_here
 from wakeloop.tasks.children cimport Children, error_of, new_children, value_of
-from wakeloop.tasks.combinator cimport Combinator, put_back
+from wakeloop.tasks.combinator cimport Combinator, put_back, verdicts_of
 from wakeloop.tasks.subtask cimport as_future
 
 from wakeloop.core.asyncio_bridge import isfuture
@@ -102,6 +102,10 @@ cdef class Join(Combinator):
             if self.is_ending():
                 self.do_put_back(self.values)
         return 0
+
+    cdef str verdict(self):
+        decided = [(index, verdicts_of(child)) for index, child in self.sources]
+        return "; ".join([f"child {index}: {', '.join(each)}" for index, each in decided if each])
 
     cdef bint is_ending(self) noexcept:
         return self.failure is not None or self.cancellation is not None
