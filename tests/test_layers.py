@@ -11,7 +11,7 @@ LAYERS = {
     "": """system ffi core runtime loop sync tasks net service native observe executor trace attach
         __init__ otel cli pyinstaller __main__""",
     "system": "forks files sockets processes commands unix_stopwatch windows_stopwatch",
-    "ffi": "capi csrc socket_calls frames collector lazy_context nesting recycle",
+    "ffi": "capi csrc socket_calls frames lazy_context nesting recycle",
     "core": """errors thread_state poll python_vtable waker await_iterator asyncio_bridge
         awaiter future basics coroutine""",
     "runtime": """meter ready_queue poller timers reactor runtime sleep completion
@@ -29,9 +29,9 @@ LAYERS = {
         server""",
     "service": "on_loop processes signals",
     "native": "api",
-    "observe": "words probe sampler stall stalls stacks threads connections metrics dump report",
+    "observe": "words probe watchdog stalls stacks process connections metrics dump report",
     "executor": "worker_threads shutdown",
-    "trace": "events ranking tracer replay timeline text trace_event page recording",
+    "trace": "events tracer replay timeline text trace_event page recording",
     "attach": "protocol answer doorbell ring",
     "cli": "startup output launch results comparison watching asking attach",
     "cli.startup": "wakeloop_hooks sitecustomize",

@@ -17,10 +17,7 @@ from wakeloop.core.waker import AtomicWaker, Context, Waker
 from wakeloop.executor import Executor, run
 from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
 from wakeloop.loop.task import Task, current_task
-from wakeloop.observe.dump import dump
-from wakeloop.observe.metrics import Metrics, metrics
-from wakeloop.observe.stall import Stall
-from wakeloop.observe.stalls import on_hang, on_stall
+from wakeloop.observe.stalls import Stall, on_hang, on_stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
 from wakeloop.tasks.spawn import spawn, spawn_local
 
@@ -102,6 +99,8 @@ new_loop_hooks.append(doorbell.listen)
 _LAZY_NAMES = {
     "loop.policy": "EventLoopPolicy install",
     "native": "get_include",
+    "observe.dump": "dump",
+    "observe.metrics": "Metrics metrics",
     "service.processes": "run_process",
     "service.signals": "signals",
     "sync.broadcast": "BroadcastReceiver Lagged broadcast",
@@ -124,6 +123,8 @@ if TYPE_CHECKING:
     from wakeloop.loop.policy import EventLoopPolicy as EventLoopPolicy
     from wakeloop.loop.policy import install
     from wakeloop.native import get_include
+    from wakeloop.observe.dump import dump
+    from wakeloop.observe.metrics import Metrics, metrics
     from wakeloop.service.processes import run_process
     from wakeloop.service.signals import signals
     from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast

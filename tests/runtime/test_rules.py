@@ -120,7 +120,7 @@ def test_a_request_that_a_child_raised_or_that_only_the_child_had_stays_there(
 
 @pytest.mark.parametrize("timeout", [wl.timeout, asyncio.timeout])
 @pytest.mark.parametrize("wait", [wl.pending, lambda: wl.spawn(untidy())], ids=["future", "task"])
-def test_a_timeout_that_is_entered_later_does_not_swallow_a_deferred_request(timeout, wait):
+def test_a_timeout_that_is_entered_later_does_not_swallow_a_kept_request(timeout, wait):
     async def work():
         await uncancellable_work()
         with contextlib.suppress(TimeoutError):
@@ -139,7 +139,7 @@ def test_a_timeout_that_is_entered_later_does_not_swallow_a_deferred_request(tim
 @pytest.mark.parametrize("timeout", [wl.timeout, asyncio.timeout])
 @pytest.mark.parametrize("start", KINDS_OF_TASK.values(), ids=KINDS_OF_TASK)
 @pytest.mark.parametrize("is_cancelled", [False, True])
-def test_a_timeout_takes_back_its_own_deferred_request_and_no_other(timeout, start, is_cancelled):
+def test_a_timeout_takes_back_its_own_kept_request_and_no_other(timeout, start, is_cancelled):
     async def work():
         async with timeout(1):
             await uncancellable_work()

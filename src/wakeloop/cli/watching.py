@@ -5,15 +5,13 @@ import errno
 import os
 import shlex
 import signal
-import threading
-from collections.abc import Callable
 
 from wakeloop.cli.launch import Program
 from wakeloop.cli.startup.wakeloop_hooks import reported, tell
 from wakeloop.observe.words import printable
 from wakeloop.system.commands import ENDING_SIGNALS
 from wakeloop.system.forks import register_at_fork
-from wakeloop.trace.recording import Recording, record
+from wakeloop.trace.recording import record
 from wakeloop.trace.text import summary
 
 NOTHING_RAN = (
@@ -44,7 +42,7 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
             return
         try:
             recording.save(path)
-            outcome = f"wrote {output}: {summary(recording.events, recording.dropped)}"
+            outcome = f"wrote {output}: {summary(recording._read())}"
         except OSError as error:
             outcome = f"cannot write {output!r}: {error.strerror}"
         tell(f"wakeloop trace: {printable(outcome)}\n")
@@ -56,33 +54,17 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
         finally:
             signal.raise_signal(number)
 
+    def leave_child_alone() -> None:
+        """With a handler in Python, a child would outlive `terminate()` while it is in a C call."""
+        for number in ENDING_SIGNALS:
+            if signal.getsignal(number) is write_and_die:
+                signal.signal(number, signal.SIG_DFL)
+        recording.__exit__()
+
     # Registered first, it runs last: after the program's own threads and exit handlers.
     atexit.register(write)
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, write_and_die)
-    keep_from_forked_children(recording, write_and_die)
+    register_at_fork(after_in_child=leave_child_alone)
     recording.__enter__()
-
-
-def keep_from_forked_children(recording: Recording, handler: Callable[[int, object], None]) -> None:
-    """With a handler in Python, a child would outlive `terminate()` while it is in a C call.
-
-    The signals are blocked during the fork, since Python forgets one that a new child has caught.
-    """
-    forking = threading.local()
-
-    def block() -> None:
-        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
-
-    def unblock() -> None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
-
-    def start_child() -> None:
-        for number in ENDING_SIGNALS:
-            if signal.getsignal(number) is handler:
-                signal.signal(number, signal.SIG_DFL)
-        unblock()
-        recording.__exit__()
-
-    register_at_fork(before=block, after_in_parent=unblock, after_in_child=start_child)

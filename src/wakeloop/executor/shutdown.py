@@ -20,8 +20,6 @@ from wakeloop.loop.all_tasks import awaiters_of, stock_tasks_of
 from wakeloop.loop.asyncgens import closes_a_generator, comes_of_a_cleanup
 from wakeloop.loop.event_loop import EventLoop
 from wakeloop.loop.task import Task
-from wakeloop.observe.dump import dump
-from wakeloop.tasks.blocking import is_blocking_call
 from wakeloop.tasks.spawn import awaited_by
 
 AnyTask: TypeAlias = asyncio.Task[Any]
@@ -212,6 +210,12 @@ def has_owner(task: AnyTask) -> bool:
     return type(task) is Task and task._owner is not None
 
 
+def is_blocking_call(task: AnyTask) -> bool:
+    return hasattr(getattr(task.get_coro(), "future", None), "_is_blocking_call")
+
+
 def print_dump() -> None:
+    from wakeloop.observe.dump import dump  # Slow to import, and seldom needed.
+
     heading = f"wakeloop: closing has waited {SECONDS_BEFORE_DUMP} s for a cleanup or a thread."
     print(heading, dump(), sep="\n", end="", file=sys.stderr, flush=True)

@@ -10,15 +10,11 @@ and its `_sock`, `_extra` and `_protocol` are read-only.
 
 import asyncio
 import os
-import random
-import signal
 import sys
-import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, Literal, NoReturn
 
 from wakeloop.loop.asyncgens import start_cleanup
-from wakeloop.loop.child_process import start_child
 from wakeloop.loop.loop_core import every_loop
 from wakeloop.loop.private import ASYNCIO_LOOP_ATTRIBUTES, AsyncioLoop
 from wakeloop.loop.signals import SignalLog, SignalLoop
@@ -64,6 +60,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     __slots__ = (
         "_job_queues",
         "_lookup_pool",
+        "_net_streams",
         "_pool_lock",
         "_pool_threads",
         "_signal_log",
@@ -82,6 +79,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
     ) -> None:
         self._set_options(clock, seed, tasks or os.environ.get("WAKELOOP_TASKS") or "wakeloop")
         self._ticking = self._ticked = False
+        self._net_streams: dict[int, object] = {}  # By descriptor, a weak reference to the last.
         self._streams, self._unstarted, self._signal_log = {}, {}, SignalLog()
         self._forget_pools()
         self._timers_are_overridden = any(
@@ -104,7 +102,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
             raise ValueError(
                 f"tasks, or WAKELOOP_TASKS, must be 'wakeloop' or 'asyncio', not {tasks!r}"
             )
-        self._configure(clock == "virtual", None if seed is None else random.Random(seed))
+        self._configure(clock == "virtual", None if seed is None else new_random(seed))
         self._makes_asyncio_tasks = tasks == "asyncio"
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -186,44 +184,29 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         else:
             self._give_up_signals()
 
-    _make_subprocess_transport = start_child
+    def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
+        from wakeloop.loop.child_process import start_child  # Most programs start no process.
+
+        return start_child(self, *args, **options)
+
+
+def new_random(seed: int) -> Any:
+    import random  # Only a test has a seed, and this is slow to import.
+
+    return random.Random(seed)
 
 
 # If a program replaces one of these, timers must go through its version.
 TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
 
 
-# Forks. The loops' signals are blocked meanwhile: one sent to a new child would otherwise be lost
-# there, and reach the parent's handler through the pipe that they still share.
-
-forking = threading.local()
-
-
-def _initialized_loops() -> list[EventLoop]:
-    loops = [loop for loop in list(every_loop) if isinstance(loop, EventLoop)]
-    return [loop for loop in loops if hasattr(loop, "_signal_handlers")]
-
-
-def _block_signals() -> None:
-    handled = {number for loop in _initialized_loops() for number in list(loop._signal_handlers)}
-    forking.blocked = handled - signal.pthread_sigmask(signal.SIG_BLOCK, handled)
-
-
-def _unblock_signals() -> None:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, vars(forking).pop("blocked", ()))
-
-
 def _after_fork() -> None:
-    try:
-        for loop in _initialized_loops():
+    for loop in list(every_loop):
+        if isinstance(loop, EventLoop) and hasattr(loop, "_signal_handlers"):  # It is initialized.
             loop._after_fork()
-    finally:
-        _unblock_signals()
 
 
-register_at_fork(
-    before=_block_signals, after_in_parent=_unblock_signals, after_in_child=_after_fork
-)
+register_at_fork(after_in_child=_after_fork)
 
 
 def new_event_loop(

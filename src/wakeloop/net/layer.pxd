@@ -57,7 +57,7 @@ cdef class Layer(Socket):
     cdef bint wrote_last  # No read has given bytes since the last write.
     cdef tuple peer_errors  # The types of the errors that the peer has caused.
     cdef Waiter drainer
-    cdef void* deferred_in  # The runtime that is about to call `_drain`.
+    cdef void* drains_in  # The runtime that is about to call `_drain`.
     cdef unsigned forks
 
     cdef Py_ssize_t fill(self, Py_ssize_t most, bint may_wait) except -1

@@ -285,14 +285,14 @@ cdef class Layer(Socket):
     cdef int drain_soon(self) except -1:
         """Have this thread's runtime call `drain` as its turn or step ends."""
         cdef void* runtime = this_thread().runtime
-        if runtime and runtime != self.deferred_in:
-            (<Runtime>runtime).deferred.append(self._drain)
-            self.deferred_in = runtime
+        if runtime and runtime != self.drains_in:
+            (<Runtime>runtime).after_turn.append(self._drain)
+            self.drains_in = runtime
         return 0
 
     def _drain(self):
         with cython.critical_section(bottom_of(self)):
-            self.deferred_in = NULL
+            self.drains_in = NULL
             self.drain()
 
     cdef int drain(self) except -1:
@@ -328,7 +328,7 @@ cdef class Layer(Socket):
     cdef int follow_fork(self) except -1:
         """A forked child that uses the stream must not send what its parent is sending too."""
         if self.forks != fork_count():
-            self.forks, self.has_taken_bytes, self.deferred_in = fork_count(), False, NULL
+            self.forks, self.has_taken_bytes, self.drains_in = fork_count(), False, NULL
             self.unsent.drop(self.unsent.size)
             if self.beneath is not None:
                 self.beneath.follow_fork()

@@ -54,8 +54,8 @@ cdef class CurrentThread(Runtime):
         if self.turns % TURNS_BETWEEN_EVAL_BREAKS == 0:
             run_eval_breaker()
         PyErr_CheckSignals()
-        if self.deferred:
-            self.run_deferred()
+        if self.after_turn:
+            self.run_after_turn()
         if self.thread.held_exit:
             raise_held_exit()
         cdef int events = self.wait_for_io(may_sleep)

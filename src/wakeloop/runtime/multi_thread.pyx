@@ -95,8 +95,8 @@ cdef class Worker(WorkerRuntime):
     cdef int run(self) except -1:
         cdef wl_entry* entry
         while not wl_pool_is_stopping(self.pool):
-            if self.deferred:
-                self.run_deferred()
+            if self.after_turn:
+                self.run_after_turn()
             if self.thread.held_exit:
                 raise_held_exit()
             entry = wl_worker_next(self.worker)

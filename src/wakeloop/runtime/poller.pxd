@@ -28,4 +28,3 @@ cdef class Poller:
 
 
 cdef Poller new_poller()
-cdef void keep_gil_unless_sleeping(bint keep) noexcept

@@ -43,13 +43,6 @@ cdef extern from "gil.h" nogil:
 
 POLLER_NAMES = WL_POLLER_NAMES.decode().split()
 cdef object every_selector = weakref.WeakSet()
-cdef bint keeps_gil = False
-
-
-cdef void keep_gil_unless_sleeping(bint keep) noexcept:
-    """For the sampler. Other threads then get the GIL only by asking, in the middle of a step."""
-    global keeps_gil
-    keeps_gil = keep
 
 
 cdef class Poller:

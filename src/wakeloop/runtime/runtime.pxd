@@ -16,7 +16,7 @@ cdef class Runtime(Metered):
     cdef Reactor reactor
     cdef ThreadState* thread  # The state of the thread that is running this runtime.
     cdef object start_lock  # While another thread holds this, the loop cannot start.
-    cdef list deferred  # Functions to call as the loop's turn, or the worker's step, ends.
+    cdef list after_turn  # Functions to call as the loop's turn, or the worker's step, ends.
     cdef uint64_t random_state
     cdef unsigned forks
     cdef bint on_worker
@@ -31,7 +31,7 @@ cdef class Runtime(Metered):
 
     cdef void* enter(self) noexcept
     cdef int leave(self, void* outer) except -1
-    cdef void run_deferred(self) noexcept
+    cdef void run_after_turn(self) noexcept
     cdef object get_loop(self)
     cdef Runtime spawn_runtime(self)
     cdef int call_back(self, object callback, object argument, object context) except -1

@@ -24,7 +24,7 @@ cdef enum:
 cdef class Runtime(Metered):
     def __cinit__(self):
         self.forks = fork_count()
-        self.deferred, self.failed_tasks = [], set()
+        self.after_turn, self.failed_tasks = [], set()
         self.spare_cells.room = MOST_SPARE_CELLS
 
     cdef void* enter(self) noexcept:
@@ -36,14 +36,14 @@ cdef class Runtime(Metered):
         return outer
 
     cdef int leave(self, void* outer) except -1:
-        self.run_deferred()
+        self.run_after_turn()
         self.meter.stop()
         self.thread.runtime = outer
         return raise_held_exit()
 
-    cdef void run_deferred(self) noexcept:
-        while self.deferred:
-            functions, self.deferred = self.deferred, []
+    cdef void run_after_turn(self) noexcept:
+        while self.after_turn:
+            functions, self.after_turn = self.after_turn, []
             for function in functions:
                 call_and_report(function, ())
 

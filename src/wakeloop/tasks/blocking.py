@@ -1,13 +1,12 @@
 """Blocking calls, run on a thread pool so that the executor goes on."""
 
-import asyncio
 import contextlib
 import contextvars
 import inspect
 from asyncio import AbstractEventLoop, CancelledError
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 from wakeloop.core.future import Future
 from wakeloop.core.poll import PENDING, Poll, Ready
@@ -26,6 +25,7 @@ class BlockingJob(Future[T]):
     """The future of a call, and the `Reply` to which the pool gives its outcome."""
 
     __slots__ = ("errors", "is_wanted", "loop", "name", "result", "waker")
+    _is_blocking_call = True  # So a close lets its task run.
 
     def __init__(self, name: str, loop: AbstractEventLoop) -> None:
         self.name, self.loop, self.is_wanted, self.waker = name, loop, True, AtomicWaker()
@@ -94,7 +94,3 @@ def spawn_blocking(function: Callable[[*Args], T], /, *args: *Args) -> Task[T]:
     job: BlockingJob[T] = BlockingJob(name, loop)
     loop._start_job(contextvars.copy_context().run, (function, *args), job)
     return spawn_job(job)
-
-
-def is_blocking_call(task: "asyncio.Task[Any]") -> bool:
-    return type(getattr(task.get_coro(), "future", None)) is BlockingJob

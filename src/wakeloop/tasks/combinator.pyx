@@ -39,6 +39,16 @@ from wakeloop.tasks.subtask cimport as_future
 from wakeloop.core.errors import lost_wake
 
 
+cdef list verdicts_of(future):
+    """For a trace, how each combinator on the way to a finished future's value was decided."""
+    cdef list verdicts = []
+    while isinstance(future, Combinator):
+        if verdict := (<Combinator>future).verdict():
+            verdicts.append(verdict)
+        future = (<Combinator>future).source
+    return verdicts
+
+
 cdef bint is_cancellation(outcome) except -1:
     return type(outcome) is Failure and is_cancelled_error((<Failure>outcome).error)
 

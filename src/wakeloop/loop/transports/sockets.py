@@ -16,7 +16,12 @@ from wakeloop.loop.private import AsyncioLoop
 from wakeloop.loop.system.base_loop import SystemLoop
 from wakeloop.loop.transports.acceptor import Acceptor
 from wakeloop.loop.transports.datagram_transport import DatagramTransport
-from wakeloop.loop.transports.raw_socket import has_peer, is_plain, is_plain_internet, needs_no_lookup
+from wakeloop.loop.transports.raw_socket import (
+    has_peer,
+    is_plain,
+    is_plain_internet,
+    needs_no_lookup,
+)
 from wakeloop.loop.transports.start_tls import upgrade_to_tls
 from wakeloop.loop.transports.stream_transport import StreamTransport, open_transport
 from wakeloop.loop.transports.tls import TlsProtocol
