@@ -103,11 +103,11 @@ _LAZY_NAMES = {
     "observe.metrics": "Metrics metrics",
     "service.processes": "run_process",
     "service.signals": "signals",
-    "sync.broadcast": "BroadcastReceiver Lagged broadcast",
+    "sync.broadcast": "BroadcastReceiver Lagged WatchReceiver broadcast",
     "sync.channel": "ChannelClosed ChannelEmpty ChannelFull Receiver Sender channel",
     "sync.locks": "Event Lock Semaphore",
     "sync.oneshot": "OneshotReceiver OneshotSender oneshot",
-    "sync.watch": "WatchReceiver watch",
+    "sync.watch": "watch",
     "tasks.blocking": "spawn_blocking",
     "tasks.combinator": "uncancellable",
     "tasks.interval": "interval",
@@ -127,7 +127,7 @@ if TYPE_CHECKING:
     from wakeloop.observe.metrics import Metrics, metrics
     from wakeloop.service.processes import run_process
     from wakeloop.service.signals import signals
-    from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, broadcast
+    from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, WatchReceiver, broadcast
     from wakeloop.sync.channel import (
         ChannelClosed,
         ChannelEmpty,
@@ -138,7 +138,7 @@ if TYPE_CHECKING:
     )
     from wakeloop.sync.locks import Event, Lock, Semaphore
     from wakeloop.sync.oneshot import OneshotReceiver, OneshotSender, oneshot
-    from wakeloop.sync.watch import WatchReceiver, watch
+    from wakeloop.sync.watch import watch
     from wakeloop.tasks.blocking import spawn_blocking
     from wakeloop.tasks.combinator import uncancellable
     from wakeloop.tasks.interval import interval

@@ -251,7 +251,7 @@ cdef PySendResult resume_coroutine(ThreadState* thread, coroutine, error, PyObje
         if error is None:
             status = PyIter_Send(coroutine, None, out)
         else:
-            status = throw_into(coroutine, error, out)
+            status = throw_into(coroutine, "throw", error, out)
     if thread.resuming_awaiter:
         set_resuming(thread, None)
     return status

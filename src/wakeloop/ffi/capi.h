@@ -75,10 +75,9 @@ static inline void wl_show_handled_errors(_PyErr_StackItem *blank, _PyErr_StackI
 }
 
 /* `coroutine.throw(error)`, answering as PyIter_Send does. */
-static inline PySendResult wl_throw(PyObject *coroutine, PyObject *error, PyObject **out) {
-    PyObject *method = PyObject_GetAttrString(coroutine, "throw");
-    *out = method ? PyObject_CallOneArg(method, error) : NULL;
-    Py_XDECREF(method);
+static inline PySendResult wl_throw(PyObject *coroutine, PyObject *throw_name, PyObject *error,
+                                    PyObject **out) {
+    *out = PyObject_CallMethodOneArg(coroutine, throw_name, error);
     if (*out) return PYGEN_NEXT;
     if (!PyErr_ExceptionMatches(PyExc_StopIteration)) return PYGEN_ERROR;
     PyObject *stop = wl_take_error();

@@ -44,7 +44,7 @@ cdef extern from "capi.h":
     void restore_error "wl_restore_error" (object error)
     void set_error "wl_set_error" (object error)
     object raise_error "wl_raise" (object error)
-    PySendResult throw_into "wl_throw" (object coroutine, object error, PyObject** out)
+    PySendResult throw_into "wl_throw" (coroutine, str throw_name, error, PyObject** out)
     void install_send "wl_install_send" (object cls, sendfunc send)
     int install_method "wl_install_method" (
         object cls, object old, PyCFunction body, int flags

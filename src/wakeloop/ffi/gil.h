@@ -11,8 +11,8 @@
 #include "sys/clock.h"
 #include "sys/threads.h"
 
-#define WL_BETWEEN_OFFERS 0.0001
-#define WL_AFTER_A_HANDOVER 0.0005 /* The loop's least share, so that naps cost it under a tenth. */
+#define WL_BETWEEN_OFFERS 0.00005
+#define WL_AFTER_A_HANDOVER 0.0002 /* The least that the loop keeps the GIL for, after a nap. */
 #define WL_SWITCH_INTERVAL 0.005   /* CPython's default. */
 #define WL_WAKING_A_THREAD 0.000001
 

@@ -280,6 +280,7 @@ cdef class DatagramSocket(Socket):
     """The methods of `UdpSocket` that are called for each datagram."""
 
     cdef PeerNames peers  # None for a subclass of `socket.socket`, or another family.
+    cdef size_t waits_in_a_row  # How many of the latest datagrams each had to be waited for.
 
     def __init__(self, sock):
         Socket.__init__(self, sock)
@@ -367,10 +368,19 @@ cdef class ReceiveDatagram(Receive):
         cdef Py_ssize_t count = receive_from(self.socket.fd, space, LARGEST_DATAGRAM, &sender)
         if count < 0 and not would_block():
             raise last_os_error()
-        self.socket.note_read(count < 0)
+        self.socket.note_read(count < 0 or self.seems_last())
         if count < 0:
             return RawPending
         return PyBytes_FromStringAndSize(space, count), self.peers.name_of(&sender)
+
+    cdef bint seems_last(self) noexcept:
+        """Whether datagrams have been coming one at a time, so that a further read would fail.
+
+        That read is still tried now and then, or a backlog would get only one read in each turn.
+        """
+        cdef DatagramSocket socket = <DatagramSocket>self.socket
+        socket.waits_in_a_row = 0 if self.waiter is None else socket.waits_in_a_row + 1
+        return socket.waits_in_a_row > 2 and socket.waits_in_a_row % 16 != 0
 
 
 cdef ReceiveDatagram start_receive(DatagramSocket socket, str name, size, bint gives_sender):

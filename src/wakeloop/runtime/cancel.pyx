@@ -45,7 +45,6 @@ from wakeloop.runtime.runtime cimport Runtime, has_closed
 from functools import partial
 
 from wakeloop.core.asyncio_bridge import running_loop
-from wakeloop.core.errors import CancelledError
 
 
 cdef class Cancellable(Completion):
@@ -297,9 +296,9 @@ cdef bint ended_with_undelivered(future) except -1:
     """Whether a finished future is a task that ended before it could raise a request."""
     if isinstance(future, Cancellable):
         return (<Cancellable>future).state != CANCELLED and (<Cancellable>future).has_undelivered()
-    if not hasattr(future, "cancelling") or future.cancelled():
+    if isinstance(future, Completion) or not hasattr(future, "cancelling"):
         return False
-    return delivered_to_stock(future) < future.cancelling()
+    return not future.cancelled() and delivered_to_stock(future) < future.cancelling()
 
 
 cdef bint has_context(later, earlier) except -1:

@@ -14,7 +14,7 @@ from wakeloop.ffi.capi cimport METH_NOARGS, PyCFunction, install_method, set_err
 from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.ffi.lazy_context cimport capture_context
 
-from wakeloop.core.errors import CancelledError, InvalidStateError
+from wakeloop.core.errors import InvalidStateError
 
 NO_STOP_ITERATION = (
     "StopIteration interacts badly with generators and cannot be raised into a Future"

@@ -68,15 +68,15 @@ cdef class CurrentThread(Runtime):
         return 0
 
     cdef int wait_for_io(self, bint may_sleep) except -1:
-        """Returns the number of I/O events. Other threads get the GIL during the wait."""
-        cdef int events
+        """Returns the number of I/O events. It looks before it sleeps, since a look costs less."""
+        cdef int events = self.reactor.wait(0)
+        if events:
+            return events
         if self.idle_work.is_waiting():
-            if events := self.reactor.wait(0):
-                return events
             self.idle_work.run()
-        if may_sleep and not self.ready_queue.has_entries():
-            return self.sleep()
-        return self.reactor.wait(0)
+            if not may_sleep or self.ready_queue.has_entries():
+                return self.reactor.wait(0)
+        return self.sleep() if may_sleep and not self.ready_queue.has_entries() else 0
 
     cdef int sleep(self) except -1:
         """Wait for I/O, a timer or a wake. Returns the number of I/O events."""

@@ -180,13 +180,6 @@ cdef class BroadcastReceiver:
     def __anext__(self):
         return next_message(self, ITERATE)
 
-    def _recv_newest(self):
-        return next_message(self, WATCH)
-
-    @property
-    def _newest(self):
-        return self.log.newest()
-
     cdef object take(self, Purpose purpose, long long* number):
         """The next message, whose number goes in `number`, or RawPending."""
         cdef Log log = self.log
@@ -255,3 +248,28 @@ cdef NextMessage next_message(BroadcastReceiver receiver, Purpose purpose):
     cdef NextMessage future = NextMessage.__new__(NextMessage)
     future.receiver, future.purpose = receiver, purpose
     return future
+
+
+cdef class WatchReceiver:
+    """A subscriber of a `watch`."""
+
+    cdef BroadcastReceiver changes
+    cdef object __weakref__
+
+    def __init__(self, BroadcastReceiver changes not None):
+        self.changes = changes
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
+
+    @property
+    def value(self):
+        """The newest value. Reading it does not make it seen."""
+        return self.changes.log.newest()
+
+    def changed(self):
+        """A future for the newest value that is unseen. Cancelling it leaves that unseen."""
+        if self.changes is None:
+            raise TypeError("get a WatchReceiver from a watch's subscribe()")
+        return next_message(self.changes, WATCH)

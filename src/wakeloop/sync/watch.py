@@ -2,8 +2,7 @@
 
 from typing import Generic, Self, TypeVar
 
-from wakeloop.core.future import Future
-from wakeloop.sync.broadcast import BroadcastReceiver, broadcast
+from wakeloop.sync.broadcast import WatchReceiver, broadcast
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ class watch(Generic[T]):
         """Replace the value, and tell the subscribers even if it is equal."""
         self._changes.send(value)
 
-    def subscribe(self) -> "WatchReceiver[T]":
+    def subscribe(self) -> WatchReceiver[T]:
         """A receiver, for which the present value counts as seen."""
         return WatchReceiver(self._changes.subscribe())
 
@@ -36,17 +35,3 @@ class watch(Generic[T]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class WatchReceiver(Generic[T]):
-    def __init__(self, changes: BroadcastReceiver[T]) -> None:
-        self._changes = changes
-
-    @property
-    def value(self) -> T:
-        """The newest value. Reading it does not make it seen."""
-        return self._changes._newest
-
-    def changed(self) -> Future[T]:
-        """A future for the newest value that is unseen. Cancelling it leaves that unseen."""
-        return self._changes._recv_newest()
