@@ -13,6 +13,7 @@ def test_an_object_made_by_new_alone_raises_at_worst():
             "sync.channel sync.oneshot sync.wait_queue sync.locks "
             "tasks.combinator tasks.children "
             "tasks.subtask tasks.select tasks.join tasks.timeout tasks.task_group tasks.unordered "
+            "tasks.interval "
             "net.socket net.layer net.stream net.tls net.async_fd sync.broadcast"
         )
 

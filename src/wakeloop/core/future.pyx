@@ -175,16 +175,6 @@ cdef class MustAwait(BuiltinFuture):
         self.was_polled = True
 
 
-cdef class PythonMustAwait(Future):
-    """The same, for a subclass in Python. A `__del__` there would lose a signal handler's exit."""
-
-    cdef public bint was_used
-
-    def __del__(self):
-        if not self.was_used:
-            call_and_report(warn_never_awaited, (self,))
-
-
 cdef inline int end_poll(BuiltinFuture future) except -1:
     future.polling = False
     return future.raw_close() if future.closed_while_polling else 0

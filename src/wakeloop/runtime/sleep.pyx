@@ -104,9 +104,12 @@ cdef Future sleep_for(double seconds):
 
 def sleep_until(deadline):
     """A future that is ready once `now()` has reached `deadline`."""
-    cdef double seconds = to_deadline(deadline, "sleep_until")
+    return sleep_to(to_deadline(deadline, "sleep_until"))
+
+
+cdef Future sleep_to(double deadline):
     cdef Sleep future = Sleep.__new__(Sleep)
-    future.seconds = seconds
+    future.seconds = deadline
     return future
 
 

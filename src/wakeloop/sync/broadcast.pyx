@@ -6,7 +6,7 @@ a signal handler or a finalizer never finds a change half made.
 
 cimport cython
 
-from wakeloop.core.future cimport MustAwait
+from wakeloop.core.future cimport Future, MustAwait
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
@@ -172,7 +172,9 @@ cdef class BroadcastReceiver:
     def recv_blocking(self):
         """The next message, for a plain thread, which sleeps until there is one."""
         require_plain_thread("recv")
-        return park_until_ready(self.recv())
+        cdef Future future = next_message(self, RECEIVE)
+        message = future.raw_poll_now()
+        return park_until_ready(future) if message is RawPending else message
 
     def __aiter__(self):
         return self

@@ -278,7 +278,9 @@ cdef class Receiver(End):
     def recv_blocking(self):
         """The next message, for a plain thread, which sleeps until there is one."""
         require_plain_thread("recv")
-        return park_until_ready(self.receive(False))
+        cdef Future future = self.receive(False)
+        message = future.raw_poll_now()
+        return park_until_ready(future) if message is RawPending else message
 
     def recv(self):
         """A future for the next message. If it is cancelled, the message stays in the channel."""
