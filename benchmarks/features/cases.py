@@ -197,6 +197,8 @@ FEATURES = [
          "EventLoop .add_reader .remove_reader .add_writer .remove_writer"),
     loop("loop_sock_recv", method_jobs.sock_echo, (100, 1 << 19),
          "EventLoop .sock_recv .sock_sendall"),
+    loop("loop_sock_recv_into", partial(method_jobs.sock_echo, into=True), (100, 1 << 19),
+         "EventLoop .sock_recv_into"),
     loop("loop_sock_connect", method_jobs.sock_connect, CLIENTS,
          "EventLoop .sock_connect .sock_accept"),
     loop("loop_create_connection", method_jobs.create_connection, CLIENTS,

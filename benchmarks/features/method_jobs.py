@@ -57,13 +57,17 @@ async def address_lookups(clients: int) -> int:
     return await by_clients(clients, 5, look_up)
 
 
-async def sock_echo(trial: Trial, size: int, trips: int = 10) -> Figures:
+async def sock_echo(trial: Trial, size: int, trips: int = 10, into: bool = False) -> Figures:
     loop, (near, far), data = asyncio.get_running_loop(), socket.socketpair(), bytes(size)
+    space = memoryview(bytearray(size))
 
     async def receive(end: socket.socket) -> None:
         left = size
         while left:
-            left -= len(await loop.sock_recv(end, left))
+            if into:
+                left -= await loop.sock_recv_into(end, space[:left])
+            else:
+                left -= len(await loop.sock_recv(end, left))
 
     async def ask() -> None:
         for _ in range(trips):

@@ -268,3 +268,21 @@ def test_a_blocking_call_cannot_close_the_executor_that_would_wait_for_it():
         assert finished.wait(PATIENCE)
         with pytest.raises(RuntimeError, match="one of this executor's blocking calls"):
             executor.block_on(task)
+
+
+@pytest.mark.parametrize("pause", [wl.yield_now, lambda: wl.sleep(1e-9)])
+def test_a_thread_gets_the_gil_beside_a_loop_that_never_sleeps(pause):
+    async def main():
+        threading.Thread(target=lambda: go.wait() and answered.set()).start()
+        interval, deadline = sys.getswitchinterval(), time.monotonic() + PATIENCE
+        sys.setswitchinterval(100)  # The thread will never ask, so the loop has to offer.
+        try:
+            go.set()
+            while not answered.is_set() and time.monotonic() < deadline:
+                await pause()
+            return answered.is_set()
+        finally:
+            sys.setswitchinterval(interval)
+
+    go, answered = threading.Event(), threading.Event()
+    assert wl.run(main())

@@ -203,8 +203,13 @@ async def test_a_refused_connection_names_the_address(loop):
 
 
 @beside_the_selector_loop
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is silent when a backlog is full")
 async def test_a_cancelled_connect_leaves_no_writer_behind(loop):
-    with socket.create_server((HOST, 0)) as listener, socket.socket() as sock:
+    with (
+        socket.create_server((HOST, 0), backlog=0) as listener,
+        socket.create_connection(listener.getsockname()),
+        socket.socket() as sock,
+    ):
         sock.setblocking(False)
         connecting = loop.create_task(loop.sock_connect(sock, listener.getsockname()))
         await turns(1)
@@ -212,6 +217,24 @@ async def test_a_cancelled_connect_leaves_no_writer_behind(loop):
         await asyncio.wait([connecting])
         assert connecting.cancelled()
         assert loop.remove_writer(sock) is False
+
+
+async def test_a_cancelled_sock_recv_leaves_the_bytes_and_the_descriptor_free(our_loop):
+    for _ in range(3):  # The later pairs take the numbers of the first, which epoll may still have.
+        near, far = socket.socketpair()
+        with near, far:
+            near.setblocking(False)
+            for is_cancelled in (False, True, False):
+                receiving = our_loop.create_task(our_loop.sock_recv(near, 9))
+                await turns()
+                far.send(b"kept")
+                if is_cancelled:
+                    receiving.cancel()
+                    await asyncio.wait([receiving])
+                    our_loop.add_reader(near, (readable := asyncio.Event()).set)
+                    await readable.wait()
+                    our_loop.remove_reader(near)
+                assert await (our_loop.sock_recv(near, 9) if is_cancelled else receiving) == b"kept"
 
 
 # Signals, threads and children.

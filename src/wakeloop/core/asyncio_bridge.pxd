@@ -23,7 +23,6 @@ cdef class AsyncioBridge:
 
 cdef class StockAwaiter(AwaitIterator):
     cdef AsyncioBridge bridge  # None unless a stock task is waiting.
-    cdef public bint _asyncio_future_blocking
 
     cdef bint poll(self, const wl_waker* waker, Context cx) except -1
     cdef bint begin_cancel(self, object message) except -1

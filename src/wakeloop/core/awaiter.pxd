@@ -35,6 +35,7 @@ cdef class Awaiter(StockAwaiter):
     cdef readonly Pollable future
     cdef object outcome
     cdef Stage stage
+    cdef public bint _asyncio_future_blocking  # For a stock task. Here it takes no room of its own.
 
     cdef bint was_cancelled(self) except -1
     cdef int fail(self, object error) except -1

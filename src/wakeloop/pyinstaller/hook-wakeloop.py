@@ -6,7 +6,7 @@ PACKAGE = Path(__file__).parent.parent
 STANDARD_MODULES = """
     _socket _thread asyncio atexit bisect collections collections.abc contextlib contextvars copy
     datetime enum errno functools gc heapq inspect itertools logging operator os queue reprlib
-    selectors signal site socket ssl subprocess sys threading traceback types typing
+    select selectors signal site socket ssl subprocess sys threading traceback types typing
     warnings weakref
 """
 

@@ -139,9 +139,6 @@ class SocketLoop(LoopCore, SystemLoop):
     async def sock_recv_into(self, sock: socket.socket, buf: Any) -> int:
         return await self._receive(sock, sock.recv_into, buf, AsyncioLoop.sock_recv_into)
 
-    async def sock_recvfrom(self, sock: socket.socket, bufsize: int) -> tuple[bytes, Any]:
-        return await self._receive(sock, sock.recvfrom, bufsize, AsyncioLoop.sock_recvfrom)
-
     async def _receive(
         self, sock: socket.socket, receive: Callable[[Any], T], argument: object, asyncios: Any
     ) -> T:
