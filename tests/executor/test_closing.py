@@ -216,6 +216,30 @@ async def wait_in_cleanup_for_a_child():
             await asyncio.wait([child])
 
 
+async def nest_of_waiting_cleanups(depth=6):
+    async with asyncio.TaskGroup() as group:
+        child = group.create_task(nest_of_waiting_cleanups(depth - 1) if depth else for_ever())
+        try:
+            await for_ever()
+        finally:
+            await asyncio.wait([child])
+
+
+async def need_a_second_request():
+    async def child():
+        try:
+            await for_ever()
+        finally:
+            await for_ever()
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(child())
+        try:
+            await for_ever()
+        finally:
+            await asyncio.sleep(0)
+
+
 async def pages():
     try:
         yield
@@ -243,6 +267,8 @@ async def start_in_cleanup(work):
 kept = []
 PROGRAMS = {
     "a cleanup waits for its child": wait_in_cleanup_for_a_child,
+    "so does that child's, and so on": nest_of_waiting_cleanups,
+    "a child needs its group's request too": need_a_second_request,
     "a generator's cleanup waits": drop_a_generator,
     "the close drops that generator": drop_a_generator_when_cancelled,
     "a cleanup starts a stubborn task": lambda: start_in_cleanup(stubborn),
@@ -256,7 +282,7 @@ PROGRAMS = {
 def test_a_program_that_ends_under_asyncio_run_ends(program, run, reports):
     async def main():
         kept.append(task := asyncio.create_task(program()))
-        await pass_turns(5)
+        await pass_turns(10)
         return task
 
     assert run(main()).done()
@@ -277,6 +303,63 @@ def test_a_close_waits_for_a_long_cleanup_and_the_tasks_that_it_starts(start):
     ends = []
     wl.run(started(service()), clock="virtual")
     assert ends == [9.5]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_task_that_always_restarts_is_given_up_in_time(reports):
+    async def connect():
+        try:
+            await for_ever()
+        finally:
+            await asyncio.sleep(2)
+            ends.append(wl.now())
+
+    def restart(_=None):
+        asyncio.get_running_loop().create_task(connect()).add_done_callback(restart)
+
+    async def main():
+        restart()
+        await settle()
+
+    ends = []
+    wl.run(main(), clock="virtual")
+    assert 2 < ends[-1] < 15
+    gc.collect()
+    reports.clear()
+
+
+def test_a_group_that_was_entered_under_a_timeout_is_left_to_the_task_inside_it():
+    async def client():
+        async with wl.TaskGroup() as group:
+            group.spawn(child.run())
+            yield
+            await wl.pending()
+
+    async def user():
+        await wl.timeout(5, anext(generator := client()))
+        await anext(generator)
+
+    child = Child()
+    wl.run(started(user()))
+    assert child.has_cleaned_up
+
+
+def test_a_child_that_pushes_does_not_become_its_own_parent():
+    async def save():
+        await wl.sleep(1)
+        ends.append(wl.now())
+
+    async def job():
+        await pass_turns(5)
+        jobs.push(wl.pending())
+        await wl.uncancellable(wl.join(save()))
+
+    async def push():
+        jobs.push(job())
+
+    jobs, ends = wl.Unordered(), []
+    wl.run(started(push()), clock="virtual")
+    assert ends == [1]
 
 
 def test_a_long_cleanup_can_use_its_children_to_the_end():

@@ -135,3 +135,18 @@ def test_a_child_that_was_forked_inside_a_task_exits_with_its_own_status(run, st
         {run}(main())
     """
     assert run_script(source, *options) == "3\n"
+
+
+def test_another_librarys_hook_runs_with_no_signal_blocked_that_we_do_not_handle():
+    output = run_script("""
+        import os, signal
+
+        def show_mask():
+            print(signal.pthread_sigmask(signal.SIG_BLOCK, []), flush=True)
+
+        os.register_at_fork(after_in_child=show_mask)
+        import wakeloop
+
+        os.wait() if os.fork() else os._exit(0)
+    """)
+    assert output == "set()\n"

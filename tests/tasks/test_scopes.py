@@ -455,3 +455,25 @@ def test_a_coroutine_that_is_closed_leaves_its_children_to_clean_up(owner, run, 
     sleeper = Sleeper()
     assert run(main())
     assert type(reports.pop().exc_info[1]) is KeyError
+
+
+@pytest.mark.parametrize("owner", [wl.TaskGroup, wl.Unordered])
+def test_a_request_outlasts_the_error_of_a_block_that_another_task_entered(owner, run):
+    async def numbers():
+        async with owner() as children:
+            add = children.spawn if owner is wl.TaskGroup else children.push
+            add(fail_in_cleanup(KeyError()))
+            yield
+            await wl.pending()
+
+    async def read():
+        await wl.timeout(60, anext(generator := numbers()))
+        with contextlib.suppress(KeyError, ExceptionGroup):
+            await anext(generator)
+        await settle()
+
+    async def main():
+        await cancel_and_wait(task := await started(read()))
+        return task.cancelled()
+
+    assert run(main())

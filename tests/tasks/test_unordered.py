@@ -290,7 +290,8 @@ def test_a_limit_holds_for_pushes_and_the_iterables_error_is_raised(run):
     run(main())
 
 
-def test_what_a_child_pushes_as_it_is_cancelled_never_starts(run):
+@pytest.mark.parametrize("limit", [None, 1])
+def test_what_a_child_pushes_as_it_is_cancelled_never_starts(run, limit):
     async def crawl():
         try:
             await wl.pending()
@@ -304,7 +305,7 @@ def test_what_a_child_pushes_as_it_is_cancelled_never_starts(run):
         unordered.push(wl.ready("afterwards"))
         return late.started, await collect(unordered)
 
-    unordered, late = wl.Unordered(), Sleeper()
+    unordered, late = wl.Unordered(limit=limit), Sleeper()
     assert run(main()) == (False, ["afterwards"])
 
 

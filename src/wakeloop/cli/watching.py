@@ -10,7 +10,7 @@ from wakeloop.cli.launch import Program
 from wakeloop.cli.startup.wakeloop_hooks import reported, tell
 from wakeloop.observe.words import printable
 from wakeloop.system.commands import ENDING_SIGNALS
-from wakeloop.system.forks import register_at_fork
+from wakeloop.system.forks import handled_signals, register_at_fork
 from wakeloop.trace.recording import record
 from wakeloop.trace.text import summary
 
@@ -66,5 +66,6 @@ def record_until_exit(program: Program, output: str | None, limit: int) -> None:
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, write_and_die)
+    handled_signals.append(lambda: ENDING_SIGNALS)
     register_at_fork(after_in_child=leave_child_alone)
     recording.__enter__()

@@ -9,6 +9,7 @@ such tasks too.
 """
 
 import asyncio
+import math
 import sys
 import threading
 from collections.abc import Coroutine, Iterable
@@ -28,7 +29,7 @@ AnyTask: TypeAlias = asyncio.Task[Any]
 # After three times this many rounds such a task is given up, and reported as destroyed.
 MOST_ROUNDS = 20
 SECONDS_BEFORE_SWEEP = 3
-SWEEPS_IN_A_ROUND = 3
+SWEEPS_IN_A_ROUND = 3  # Not counting those that find a task to cancel.
 SECONDS_BEFORE_DUMP = 10
 
 
@@ -91,10 +92,14 @@ class Shutdown:
         return [task for task in self.tasks() if not is_blocking_call(task)]
 
     def end_tasks(self) -> None:
+        deadline = math.inf
         for _ in range(MOST_ROUNDS):
+            if self.loop.time() > deadline:
+                self.given_up.update(filter(self.may_give_up, self.tasks_to_end()))
             if not (tasks := self.tasks_to_end()):
                 return
             self.wait_for_round(self.begin_round(tasks))
+            deadline = min(deadline, self.loop.time() + SECONDS_BEFORE_SWEEP * SWEEPS_IN_A_ROUND)
 
     def begin_round(self, tasks: list[AnyTask]) -> list[AnyTask]:
         """Cancel the outermost of `tasks`, and return those to wait for."""
@@ -108,7 +113,8 @@ class Shutdown:
         if closers:
             tasks = [t for t in tasks if not closes_a_generator(t) and not comes_of_a_cleanup(t)]
         outermost = [task for task in tasks if not has_owner(task) and not awaiters_of(task)]
-        orphans = self.loop._end_orphans()
+        # Children whose parent has finished go last. Their owner may have passed to another task.
+        orphans = [] if outermost or closers else self.loop._end_orphans()
         if not outermost and not closers and not orphans and latest == tasks:
             # The tasks wait in rings. Cancelling one member reaches the rest of its ring.
             outermost = [task for task in tasks if not has_owner(task)] or tasks
@@ -116,15 +122,31 @@ class Shutdown:
         return [*outermost, *closers, *orphans]
 
     def wait_for_round(self, tasks: list[AnyTask]) -> None:
-        for _ in range(SWEEPS_IN_A_ROUND):
+        idle_sweeps = 0
+        while idle_sweeps < SWEEPS_IN_A_ROUND:
             if self.run_until_done(tasks, SECONDS_BEFORE_SWEEP):
                 return
-            self.loop._end_orphans()
-            self.drop_late_clients()
-            closers = [task for task in tasks if closes_a_generator(task)]
-            self.cancel([task for task in [*closers, *self.at_start] if self.was_missed(task)])
+            cancelled_before = len(self.cancelled)
+            self.sweep(tasks, is_last=idle_sweeps == SWEEPS_IN_A_ROUND - 1)
+            idle_sweeps = idle_sweeps + 1 if len(self.cancelled) == cancelled_before else 0
         self.run_until_done([task for task in tasks if not self.may_give_up(task)])
         self.given_up.update(task for task in tasks if not task.done())
+
+    def sweep(self, tasks: list[AnyTask], is_last: bool) -> None:
+        """Cancel what `asyncio.run` would have, and the round that waits for `tasks` has missed."""
+        self.loop._end_orphans()
+        self.drop_late_clients()
+        closers = [task for task in tasks if closes_a_generator(task)]
+        for task in [*closers, *self.at_start]:
+            if task.done() or task in self.cancelled or has_owner(task) or is_blocking_call(task):
+                continue
+            awaiters = awaiters_of(task)
+            # A waiter that has had no request will pass one on, or else is `uncancellable` work.
+            was_missed = not self.was_reached(task) and all(map(self.was_reached, awaiters))
+            # asyncio cancels the child of its own task group twice, and the child may need that.
+            if was_missed or (is_last and not awaiters):
+                task.cancel()
+                self.cancelled.add(task)
 
     def drop_late_clients(self) -> None:
         """`asyncio.run` would have closed their servers first. Now `wait_closed` waits for them."""
@@ -145,16 +167,6 @@ class Shutdown:
         if not isinstance(task, asyncio.Task):
             return False
         return task in self.cancelled or task.cancelling() > self.at_start.get(task, 0)
-
-    def was_missed(self, task: AnyTask) -> bool:
-        """Whether nobody is left to pass a request to the task.
-
-        An owner will, in time. So will a waiter that has had none itself, or else that waiter is
-        `uncancellable` work, whose tasks must be spared.
-        """
-        if task.done() or has_owner(task) or is_blocking_call(task):
-            return False
-        return all(self.was_reached(awaiter) for awaiter in awaiters_of(task))
 
     def may_give_up(self, task: AnyTask) -> bool:
         """`asyncio.run` waits for no task that starts during its close, so one may never end.

@@ -21,7 +21,7 @@ from wakeloop.loop.signals import SignalLog, SignalLoop
 from wakeloop.loop.task import Task
 from wakeloop.loop.threaded_loop import ThreadedLoop
 from wakeloop.loop.transports.sockets import SocketLoop
-from wakeloop.system.forks import register_at_fork
+from wakeloop.system.forks import handled_signals, register_at_fork
 
 Clock = Literal["real", "virtual"]
 Tasks = Literal["wakeloop", "asyncio"]
@@ -200,12 +200,21 @@ def new_random(seed: int) -> Any:
 TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
 
 
+def _initialized_loops() -> list[EventLoop]:
+    loops = [loop for loop in list(every_loop) if isinstance(loop, EventLoop)]
+    return [loop for loop in loops if hasattr(loop, "_signal_handlers")]
+
+
 def _after_fork() -> None:
-    for loop in list(every_loop):
-        if isinstance(loop, EventLoop) and hasattr(loop, "_signal_handlers"):  # It is initialized.
-            loop._after_fork()
+    for loop in _initialized_loops():
+        loop._after_fork()
 
 
+def _loops_signals() -> list[int]:
+    return [number for loop in _initialized_loops() for number in list(loop._signal_handlers)]
+
+
+handled_signals.append(_loops_signals)
 register_at_fork(after_in_child=_after_fork)
 
 

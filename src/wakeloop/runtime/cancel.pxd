@@ -56,7 +56,7 @@ cdef class CancelScope:
 
     cdef int cancel(self) except -1
     cdef bint exit(self, object error) except -1
-    cdef int repeat_request(self, object cancellation, object error) except -1
+    cdef int repeat_request(self, object leaver, object cancellation, object error) except -1
 
 
 cdef inline bint must_cancel(Cancellable task) noexcept:

@@ -356,17 +356,23 @@ cdef class CancelScope:
             task.uncancel()
         return count_delivered(task) <= self.delivered_before
 
-    cdef int repeat_request(self, cancellation, error) except -1:
-        """The block raises `error` in place of `cancellation`, so the next `await` raises that."""
-        if self.task.done():  # The block is in a generator, which another task is closing.
+    cdef int repeat_request(self, leaver, cancellation, error) except -1:
+        """The block raises `error` in place of `cancellation`, so the next `await` raises that.
+
+        `leaver` is the task that leaves the block. In a generator, another may have entered it.
+        """
+        cdef Py_ssize_t delivered = self.delivered_before
+        if leaver is None:
             return 0
+        if leaver is not self.task:
+            delivered = max(count_delivered(leaver) - 1, 0)
         message = cancellation.args[0] if cancellation.args else None
-        if not isinstance(self.task, Cancellable):
-            return cancel_stock_again(self.task, self.delivered_before, message)
-        cdef Cancellable task = self.task
+        if not isinstance(leaver, Cancellable):
+            return cancel_stock_again(leaver, delivered, message)
+        cdef Cancellable task = leaver
         task._cancel_message = message
         with cython.critical_section(task):
-            task.delivered = min(task.delivered, self.delivered_before)
+            task.delivered = min(task.delivered, delivered)
             return task.keep_for_next_await(error)
 
 

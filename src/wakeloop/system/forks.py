@@ -3,8 +3,9 @@
 Modules add theirs as they are imported, so the list is in the order of the layers. The hooks that
 come before a fork run from the top layer down, and those that come after it from the bottom up.
 
-Signals are blocked throughout. Python forgets one that a new child catches before its hooks have
-run, and until then a loop's would reach the parent, through the pipe that the two still share.
+The signals that we handle are blocked throughout. Python forgets one that a new child catches
+before its hooks have run, and a loop's would reach the parent, through the pipe that they share.
+No others are blocked, since a thread that another library's hook starts inherits the mask.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from collections.abc import Callable, Iterable
 Hook = Callable[[], object]
 
 hooks: dict[str, list[Hook]] = {"before": [], "after_in_parent": [], "after_in_child": []}
+handled_signals: list[Callable[[], Iterable[int]]] = []  # Each says which signals to block.
 forking = threading.local()
 
 
@@ -33,8 +35,9 @@ def call_each(functions: Iterable[Hook]) -> None:
 
 
 def before_fork() -> None:
-    forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     forking.hooks = {moment: each[:] for moment, each in hooks.items()}  # An import may add more.
+    numbers = {number for find in handled_signals for number in find()}
+    forking.blocked = numbers - signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     call_each(forking.hooks["before"])
 
 
@@ -42,7 +45,7 @@ def after_fork(moment: str) -> None:
     try:
         call_each(reversed(forking.hooks[moment]))
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, vars(forking).pop("blocked", ()))
 
 
 if hasattr(os, "register_at_fork"):

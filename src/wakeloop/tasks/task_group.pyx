@@ -110,7 +110,7 @@ cdef class Group(Children):
         if self.failed:
             failure = one_error([error_of(child) for child in self.take_failed()])
             if cancellation is not None:
-                scope.repeat_request(cancellation, failure)
+                scope.repeat_request(current_task(), cancellation, failure)
             return raise_error(failure)
         if cancellation is None:  # Any CancelledError is the group's own, and ends here.
             return True if is_cancelled_error(error) else None

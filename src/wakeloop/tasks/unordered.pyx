@@ -110,6 +110,8 @@ cdef class Results(Children):
 
     cpdef _fill(self):
         """Start children while there is room. If a call is doing so already, it takes these too."""
+        while self.is_cancelled and self.start_next(None):  # Each is closed, and not started.
+            pass
         with cython.critical_section(self):
             home = self.home
         if home is None or self.started >= self.limit:
@@ -275,7 +277,11 @@ cdef class Results(Children):
         task = current_task()
         # A subtask that reads once, under a timeout, should not replace the task around it.
         cdef bint is_subtask = type(task) is Task and not (<Task>task).is_spawned
-        if task is not None and ((is_reader and not is_subtask) or self._parent is None):
+        if is_reader:
+            is_parent = not is_subtask or self._parent is None
+        else:  # While a child runs, it may be the one that pushes, and it must not own itself.
+            is_parent = not self.unfinished and self._parent is None
+        if task is not None and is_parent:
             self.set_parent(task)
         return 0
 
@@ -285,8 +291,7 @@ cdef class Results(Children):
         with cython.critical_section(self):
             _freed_after_the_lock, self.supply = self.supply, None
         Children.cancel_all(self, message)
-        while self.start_next(None):  # Each is closed, and not started.
-            pass
+        self._fill()
         return 0
 
     cdef int watch(self, const wl_waker* waker) except -1:
@@ -308,7 +313,7 @@ cdef class Results(Children):
         if failure is None:
             failure = cancellation
         elif cancellation is not None and block is not None:
-            block.repeat_request(cancellation, failure)
+            block.repeat_request(current_task(), cancellation, failure)
         return None if failure is None or failure is error else raise_error(failure)
 
     cdef object take_error(self):

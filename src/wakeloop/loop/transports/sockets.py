@@ -150,7 +150,8 @@ class SocketLoop(LoopCore, SystemLoop):
                 return receive(argument)
             except (BlockingIOError, InterruptedError):
                 pass
-            self._ensure_fd_no_transport(sock.fileno())
+            self._ensure_fd_no_transport(fd := sock.fileno())
+            self._remove_reader(fd)  # On asyncio, the receive takes that callback's place.
             await self._readable(sock)
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
