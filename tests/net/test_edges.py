@@ -4,6 +4,8 @@ import errno
 import gc
 import random
 import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from certificates import CLIENT, SERVER
@@ -14,7 +16,7 @@ from streams import LARGE, connected, read_to_end
 from support import run_script, settle
 
 import wakeloop as wl
-from wakeloop.net import TcpListener, TcpStream, UnixStream
+from wakeloop.net import TcpListener, TcpStream, UnixStream, linger
 
 REPLY = bytes(range(256)) * 200
 
@@ -53,6 +55,50 @@ def test_a_close_delivers_the_reply_though_input_is_unread(run, layers, keeps_se
             assert await read_to_end(client) == (REPLY, True)
 
     run(main())
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2])
+def test_a_close_delivers_the_reply_though_input_is_left_in_the_streams_buffer(run, layers):
+    async def main():
+        client, server = await slow_pair(layers)
+        with client:
+            await client.write_all(b"GET\nPING\n")
+            await server.read_until(b"\n")
+            await server.write_all(REPLY)
+            server.close()
+            await client.write_all(b"PING\n")
+            assert await read_to_end(client) == (REPLY, True)
+
+    run(main())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked what is undelivered")
+@pytest.mark.parametrize("peer_reads", [True, False])
+def test_the_end_of_a_run_waits_a_while_for_undelivered_bytes(monkeypatch, peer_reads):
+    async def main():
+        client, server = await slow_pair(0)
+        await client.write_all(b"hello")
+        block_until_input(server)
+        await server.write_all(REPLY)
+        server.close()
+        clients.append(client)
+
+    async def ping_and_read():
+        await clients[0].write_all(b"ping")
+        return await clients[0].read_exact(len(REPLY))
+
+    def look(connection, real=linger.HalfClosed.is_delivering):
+        if (is_delivering := real(connection)) and peer_reads and not replies:
+            replies.append(pool.submit(wl.run, ping_and_read()))
+        return is_delivering
+
+    clients, replies = [], []
+    monkeypatch.setattr(linger.HalfClosed, "is_delivering", look)
+    monkeypatch.setattr(linger, "SECONDS_TO_DELIVER", 10_000 if peer_reads else 0.05)
+    with ThreadPoolExecutor() as pool:
+        wl.run(main())
+    with clients[0]:
+        assert [reply.result() for reply in replies] == ([REPLY] if peer_reads else [])
 
 
 def test_a_close_halfway_through_a_download_stops_the_download():

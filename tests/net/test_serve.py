@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import socket
 
@@ -88,6 +89,37 @@ def test_a_peer_that_goes_away_is_no_error(run, leave, doing):
                 with contextlib.suppress(ConnectionError):
                     await second.read(1)
 
+    run(main())
+
+
+def test_another_streams_error_is_reported_though_the_peer_caused_one_like_it(run, reports):
+    async def handler(stream):
+        with contextlib.suppress(EOFError):
+            await stream.read_exact(1)
+        near, far = wl.net.UnixStream.pair()
+        far.close()
+        with near:
+            await near.read_exact(1)
+
+    async def main():
+        async with serving(handler, grace=1000) as (address, _):
+            with await TcpStream.connect(*address) as client:
+                await client.shutdown()
+                await client.read(1)
+
+    run(main())
+    assert take_errors(reports) == [asyncio.IncompleteReadError]
+
+
+def test_a_wait_for_a_close_notice_does_not_count_towards_the_limit(run, monkeypatch):
+    async def main():
+        async with serving(lambda stream: stream.write_all(b"!"), tls=SERVER, limit=1) as (to, _):
+            with contextlib.ExitStack() as clients:
+                for _ in range(2):
+                    stream = await (await TcpStream.connect(*to)).start_tls(CLIENT, "localhost")
+                    assert await clients.enter_context(stream).read(1) == b"!"
+
+    monkeypatch.setattr("wakeloop.net.linger.SECONDS_TO_LINGER", 10_000)
     run(main())
 
 

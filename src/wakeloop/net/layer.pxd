@@ -51,11 +51,12 @@ cdef class Layer(Socket):
     cdef Buffer unsent  # What has been taken, and not passed on.
     cdef bint has_taken_bytes  # A write has reported success before the kernel had its bytes.
     cdef bint has_written
-    # Only the bottom layer's are used, of these four.
+    # Only the bottom layer's are used, of these five.
     cdef object failure  # Why `unsent` could not be sent.
     cdef bint has_dropped_unsent  # For that failure.
     cdef bint wrote_last  # No read has given bytes since the last write.
-    cdef tuple peer_errors  # The types of the errors that the peer has caused.
+    cdef bint left_input  # A layer was closed with input unread.
+    cdef object peer_mark  # It is on each error that the peer has caused, and on its copies.
     cdef Waiter drainer
     cdef void* drains_in  # The runtime that is about to call `_drain`.
     cdef unsigned forks

@@ -164,7 +164,7 @@ cdef class Buffer:
 cdef class Layer(Socket):
     def __cinit__(self):
         self.unread, self.unsent = Buffer.__new__(Buffer), Buffer.__new__(Buffer)
-        self.forks, self.peer_errors = fork_count(), ()
+        self.forks, self.peer_mark = fork_count(), object()
 
     def __del__(self):
         self.deregister()
@@ -252,20 +252,19 @@ cdef class Layer(Socket):
         return True
 
     cdef object blame_peer(self, error):
-        cdef Layer bottom = bottom_of(self)
-        if type(error) not in bottom.peer_errors:
-            bottom.peer_errors += (type(error),)
+        error._peer_mark = bottom_of(self).peer_mark
         return error
 
     def _blames_peer(self, error):
-        """Whether this stream has raised such an error because of what its peer did."""
-        return type(error) in bottom_of(self).peer_errors
+        """Whether this stream has raised this error because of what its peer did."""
+        return getattr(error, "_peer_mark", None) is bottom_of(self).peer_mark
 
     cdef object keep_failure(self, error):
         cdef Layer bottom = bottom_of(self)
+        self.blame_peer(error)
         if bottom.failure is None:
             bottom.failure = copy.copy(error)  # With no traceback to hold the stream.
-        return self.blame_peer(error)
+        return error
 
     cdef int check_failure(self) except -1:
         failure = bottom_of(self).failure

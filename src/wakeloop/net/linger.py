@@ -6,6 +6,7 @@ has not been delivered.
 
 import contextlib
 import socket
+import sys
 import time
 import weakref
 from asyncio import AbstractEventLoop, TimerHandle
@@ -18,8 +19,14 @@ from wakeloop.runtime.sleep import sleep
 from wakeloop.tasks.select import select
 from wakeloop.tasks.spawn import spawn
 
+if sys.platform == "linux":
+    import fcntl
+    import termios
+
 SECONDS_TO_LINGER = 30
 SECONDS_AFTER_A_TICKET = 1  # A server sends its tickets together.
+SECONDS_TO_DELIVER = 5  # From the close, so that the waits of many connections do not add up.
+SECONDS_BETWEEN_LOOKS = 0.01  # No event says that the peer has everything.
 
 
 def linger(closing: socket.socket, seconds_to_block: float) -> None:
@@ -36,22 +43,32 @@ class HalfClosed:
 
     def __init__(self, sock: socket.socket, seconds_to_block: float) -> None:
         self.sock, self.deadline = sock, time.monotonic() + seconds_to_block
+        self.delivery_deadline = time.monotonic() + SECONDS_TO_DELIVER
         sock.setblocking(False)
+
+    def is_delivering(self) -> bool:
+        """Whether a reset would drop bytes. Linux counts the end of the stream as one."""
+        if sys.platform == "linux" and self.sock.family != socket.AF_UNIX:
+            count = fcntl.ioctl(self.sock, termios.TIOCOUTQ, bytes(4))
+            return int.from_bytes(count, sys.byteorder) > 1
+        return False
 
     def has_ended(self) -> bool:
         """Drop some input, and say whether the connection is over."""
         try:
             data = self.sock.recv(65536)
-        except BlockingIOError:
-            return False
-        except OSError:
-            return True
+        except OSError as error:  # The socket's own timeout has no errno.
+            return error.errno is not None and not isinstance(error, BlockingIOError)
         self.deadline = min(self.deadline, time.monotonic() + SECONDS_AFTER_A_TICKET)
         return not data
 
     def close(self) -> None:
-        """First block until the server has ended the connection, or has sent its tickets."""
+        """First block until the peer has ended, or has all our bytes and has sent its tickets."""
         with self.sock:
+            self.sock.settimeout(SECONDS_BETWEEN_LOOKS)
+            while time.monotonic() < self.delivery_deadline and self.is_delivering():
+                if self.has_ended():
+                    return
             while (seconds := self.deadline - time.monotonic()) > 0:
                 self.sock.settimeout(seconds)
                 if self.has_ended():

@@ -54,7 +54,7 @@ async def serve(
                     await server.admit(listener, handlers, most)
             except (CancelledError, OSError):
                 if seconds > 0 and server.streams:
-                    await select(server.until_fewer_than(1), sleep(seconds))
+                    await select(server.until_fewer_than(1, server.streams), sleep(seconds))
                 raise
     except ExceptionGroup as errors:  # Only the listener's error can be in it.
         raise errors.exceptions[0] from None
@@ -67,13 +67,14 @@ class Server:
     def __init__(self, handler: Handler, tls: "SSLContext | None") -> None:
         self.handler, self.tls = handler, tls
         self.streams: set[Stream] = set()
+        self.counted: set[Stream] = set()  # Those that count towards the limit.
         self.one_has_ended = Event()
 
     async def admit(self, listener: Listener[Any], handlers: TaskGroup, most: int) -> None:
         has_reported = False
         while True:
-            if len(self.streams) >= most:
-                await self.until_fewer_than(most)
+            if len(self.counted) >= most:
+                await self.until_fewer_than(most, self.counted)
             try:
                 stream, _ = await listener.accept()
             except OSError as error:
@@ -86,11 +87,12 @@ class Server:
             else:
                 has_reported = False
                 self.streams.add(stream)
+                self.counted.add(stream)
                 handlers.spawn(self.handle(stream))
 
-    async def until_fewer_than(self, count: int) -> None:
+    async def until_fewer_than(self, count: int, streams: set[Stream]) -> None:
         self.one_has_ended.clear()
-        while len(self.streams) >= count:
+        while len(streams) >= count:
             await self.one_has_ended.wait()
             self.one_has_ended.clear()
 
@@ -104,13 +106,20 @@ class Server:
                     return
             with stream:
                 await self.handler(stream)
+                if stream._owes_bytes():  # This wait has no bound, so the limit must cover it.
+                    await stream.flush()
+                self.make_room(accepted)
                 await stream.aclose()
         except Exception as error:
             if not is_peers_doing(error, stream):
                 report(f"serve()'s handler {self.handler!r} failed", error)
         finally:
             self.streams.discard(accepted)
-            self.one_has_ended.set()
+            self.make_room(accepted)
+
+    def make_room(self, accepted: Stream) -> None:
+        self.counted.discard(accepted)
+        self.one_has_ended.set()
 
 
 def is_peers_doing(error: Exception, stream: Stream) -> bool:

@@ -152,6 +152,7 @@ cdef class Stream(Layer):
                 return
             self.is_closing = True
             self.is_cut |= not is_ours or not self.writers.free
+            bottom.left_input |= self.unread.size > 0 or self.unread.put_backs is not None
             try:
                 if is_ours and not self.push_before_close():
                     self.is_cut = True
@@ -177,6 +178,9 @@ cdef class Stream(Layer):
                 self.close()
             raise
         self.close()
+
+    def _owes_bytes(self):
+        return self.owes_bytes()
 
     async def _end_with_peer(self):
         pass
@@ -253,7 +257,7 @@ cdef class Stream(Layer):
         cdef bint is_receiving = False
         try:
             if self.has_written and self.forks == fork_count():
-                is_receiving = self.discard_input()
+                is_receiving = self.discard_input() or self.left_input
         finally:
             # After a read, the rest of the input is a reply that is no longer wanted.
             if (is_receiving and self.wrote_last) or self.seconds_for_tickets is not None:
