@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import subprocess
@@ -108,6 +109,30 @@ def test_an_error_in_on_line_ends_the_group_and_is_raised(run):
         assert await ends(reader)
 
     run(main())
+
+
+def test_a_cancellation_that_on_line_raises_is_raised(run):
+    def cancel(line):
+        raise asyncio.CancelledError
+
+    async def main():
+        with pytest.raises(asyncio.CancelledError):
+            await wl.run_process(python("print()"), on_line=cancel)
+
+    run(main())
+
+
+@needs_shell
+def test_a_stopped_child_gets_to_clean_up(tmp_path):
+    def stop(line):
+        os.kill(int(line), signal.SIGSTOP)
+        os.waitpid(int(line), os.WUNTRACED)
+        raise KeyError
+
+    script = "trap ': >cleaned; exit' TERM; echo $$; while :; do :; done"
+    with pytest.raises(KeyError):
+        wl.run(wl.run_process(script, shell=True, cwd=tmp_path, on_line=stop))
+    assert (tmp_path / "cleaned").exists()
 
 
 @needs_shell

@@ -74,6 +74,33 @@ def test_a_task_that_is_cancelled_at_any_moment_restores_the_handlers(run, turns
     run(main())
 
 
+@needs_signals
+def test_a_signal_goes_to_whoever_had_it_when_it_was_raised():
+    async def main():
+        calls = []
+        asyncio.get_running_loop().add_signal_handler(SIGTERM, calls.append, "the loop's")
+        signal.raise_signal(SIGTERM)
+        async with wl.signals(SIGTERM) as outer:
+            signal.raise_signal(SIGTERM)
+            async with wl.signals(SIGTERM) as inner:
+                await pass_turns(5)
+            signal.raise_signal(SIGTERM)
+        await pass_turns(5)
+        assert (calls, outer.qsize(), inner.qsize()) == (["the loop's"], 2, 0)
+
+    wl.run(main())
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="there are no real-time signals")
+def test_a_signal_with_no_name_is_received_as_its_number(run):
+    async def main():
+        async with wl.signals(signal.SIGRTMIN + 1) as received:
+            signal.raise_signal(signal.SIGRTMIN + 1)
+            assert await received.recv() == signal.SIGRTMIN + 1
+
+    run(main())
+
+
 async def enter(*numbers):
     async with wl.signals(*numbers):
         pass

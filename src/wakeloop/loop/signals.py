@@ -22,9 +22,10 @@ class SignalLog:
 
     def __init__(self) -> None:
         self.numbers: set[int] = set()
+        self.catchers: dict[int, Callable[[], None]] = {}
 
     def __call__(self, number: int, frame: object) -> None:
-        self.numbers.add(number)
+        self.catchers.get(number, lambda: self.numbers.add(number))()
 
 
 class SignalLoop(asyncio.SelectorEventLoop):
@@ -44,18 +45,23 @@ class SignalLoop(asyncio.SelectorEventLoop):
         self._direct_signals_here()
 
     def _catch(self, number: int, callback: Callable[[], None]) -> Callable[[], object]:
-        """As `add_signal_handler`. Returns a function that restores what the signal did before."""
+        """Call back from the signal's Python handler. Returns a function that undoes this."""
         handler, handle = signal.getsignal(number), self._signal_handlers.get(number)
-        self.add_signal_handler(number, callback)
+        self._read_from_self()  # What is in the pipe belongs to the handler that is leaving.
+        self._signal_log.catchers[number] = callback
+        self.add_signal_handler(number, lambda: None)
 
         def restore() -> None:
+            if not self.is_closed():
+                self._read_from_self()
             if handle is not None:
                 self._signal_handlers[number] = handle
-                return
-            # `remove_signal_handler` would leave a moment in which the signal ends the process.
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-            if self._signal_handlers.pop(number, None) and not self._signal_handlers:
-                signal.set_wakeup_fd(-1)
+            else:
+                # `remove_signal_handler` would leave a moment in which the signal ends the process.
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+                if self._signal_handlers.pop(number, None) and not self._signal_handlers:
+                    signal.set_wakeup_fd(-1)
+            del self._signal_log.catchers[number]
 
         return restore
 

@@ -78,7 +78,7 @@ class Child(asyncio.SubprocessProtocol):
         self.on_line, self.keeps_stdout = on_line, keeps_stdout
         self.output: dict[int, list[bytes]] = {1: [], 2: []}
         self.line = bytearray()
-        self.errors: list[Exception] = []  # That of `on_line`.
+        self.errors: list[BaseException] = []  # That of `on_line`.
         self.exited, self.finished, self.finished_or_failed = Event(), Event(), Event()
 
     async def run(self, command: list[Any], data: bytes, grace: float, options: Any) -> int:
@@ -137,7 +137,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             if self.on_line is not None:
                 self.on_line(line)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             self.on_line = None
             self.errors.append(error)
             self.finished_or_failed.set()

@@ -25,6 +25,7 @@ else:
 
         def terminate(self) -> None:
             self.send(signal.SIGTERM)
+            self.send(signal.SIGCONT)  # A stopped process could not clean up.
 
         def kill(self) -> None:
             self.send(signal.SIGKILL)

@@ -101,7 +101,7 @@ class WindowsLoop(asyncio.SelectorEventLoop):
 
     def _catch(self, number: int, callback: Callable[[], None]) -> Callable[[], object]:
         """As `SignalLoop._catch`, where there is no `add_signal_handler`."""
-        handler = signal.signal(number, lambda *_: self.call_soon_threadsafe(callback))
+        handler = signal.signal(number, lambda *_: callback())
         return lambda: signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def close(self) -> None:
