@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
+import hashlib
 import os
 import threading
 import time
+import timeit
 
 import pytest
 from lacks import needs_fork, needs_thread_count
@@ -156,6 +158,54 @@ def test_the_line_that_took_the_time_is_blamed_in_a_stall_and_in_a_trace(block):
         wl.run(wl.poll_fn(lambda cx: wl.Ready(block())))
     assert place(block, 1) in [stall.place for stall in stalls]
     assert place(block, 1) in [event.busy_at for event in recording.events]
+
+
+def stall_of(block):
+    stalls = []
+    with wl.on_stall(0.1, stalls.append):
+        wl.run(wl.poll_fn(lambda cx: wl.Ready(block())))
+    return max(stalls, key=lambda stall: stall.seconds)
+
+
+@pytest.mark.parametrize("call_seconds", [0.010, 0.012, 0.014, 0.016])
+def test_python_between_longer_c_calls_is_not_blamed_for_them(call_seconds):
+    def alternate():
+        for _ in range(20):
+            began = now()
+            while now() < began + 0.006: pass  # fmt: skip  # noqa: E701
+            called = now()
+            sum(range(count))
+            spent[place(alternate, 3)] += called - began
+            spent[place(alternate, 5)] += now() - called
+
+    now, spent = time.perf_counter, {place(alternate, 3): 0, place(alternate, 5): 0}
+    count = int(call_seconds / min(timeit.repeat("sum(range(100_000))", number=1)) * 100_000)
+    blamed = stall_of(alternate).place
+    # Load can stretch either line, so the one to name is the one that was measured.
+    assert not blamed or spent[blamed] > 0.8 * max(spent.values())
+
+
+def test_a_busy_thread_that_leaves_the_gil_free_is_not_said_to_hold_it():
+    def hash_until_done():
+        while not done.is_set():
+            hashlib.sha256(data)
+
+    def hold_the_gil_between_naps():
+        for _ in range(5):
+            sum(range(1_000_000))
+            for _ in range(40):
+                time.sleep(0.002)
+
+    done, data = threading.Event(), bytes(20_000_000)
+    hasher = threading.Thread(target=hash_until_done)
+    hasher.start()
+    try:
+        stall = stall_of(hold_the_gil_between_naps)
+    finally:
+        done.set()
+        hasher.join()
+    # Load can delay a look as a held GIL would, but not most of them.
+    assert stall.gil_seconds < stall.seconds / 2
 
 
 def test_the_collectors_share_is_told_apart():

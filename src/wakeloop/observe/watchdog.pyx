@@ -78,8 +78,9 @@ cdef enum:
 
 cdef double STALL = 0.1, PERIOD = 0.005
 cdef double AT_ONCE = 0.0005  # A GIL that comes this soon was free.
-cdef double BUSY_SHARE = 0.2  # Other threads that use less of a core than this hog no GIL.
-cdef int LATE = 4  # In switch intervals. A GIL that comes later was held through one instruction.
+cdef double BUSY_SHARE = 0.2  # Threads that use less of a core than this hog no GIL.
+# A GIL that comes after more switch intervals than these was held through one instruction.
+cdef double LATE_BY_CPU = 1.5, LATE_BY_WALL = 4
 
 cdef dict watchers = {}  # To the seconds from which each wants to hear of a step.
 cdef object on_long_step, on_look
@@ -170,28 +171,29 @@ cdef class ExecutorThread:
             self.lines.clear()
         cdef Clocks before = self.counted, now = self.read_clocks()
         cdef double seconds = now.wall - before.wall, waited = now.wall - self.peeked.wall
-        cdef double own = now.own_cpu - before.own_cpu
+        cdef double own = now.own_cpu - before.own_cpu, ran = now.own_cpu - self.peeked.own_cpu
         cdef double others = now.process_cpu - before.process_cpu - own
         self.counted = now
         # A thread that is blocked in a call uses no CPU at all. One that wants the GIL keeps
         # asking, so beside a busy thread only the time that it ran is surely its line's.
         if not FREE_THREADED and own > 0 and others > BUSY_SHARE * seconds:
-            if waited > AT_ONCE or self.gil_seconds:
+            # If the thread ran while the watchdog waited, it may have held the GIL itself.
+            if waited > AT_ONCE and ran < BUSY_SHARE * waited:
                 self.gil_seconds += max(seconds - own, 0)
             seconds = own
-        if stack := self.stack_at_peek(frames, waited):
+        if stack := self.stack_at_peek(frames, waited, ran):
             place = spell(nearest_place(stack))
             seconds = max(seconds - (now.collecting - before.collecting), 0)
             self.lines[place] = self.lines.get(place, [0])[0] + seconds, stack, self.peeked.wall
         return 0
 
-    cdef list stack_at_peek(self, list frames, double waited):
+    cdef list stack_at_peek(self, list frames, double waited, double ran):
         """As much of the stack at the peek as the frames, which were read later, bear out."""
         cdef wl_position now
         cdef list stack = []
         if not self.depth:  # With no peek, only a thread that had let the GIL go has held still.
             return calls_in(frames) if waited < AT_ONCE and not FREE_THREADED else []
-        if frames and waited > LATE * sys.getswitchinterval():
+        if frames and max(ran / LATE_BY_CPU, waited / LATE_BY_WALL) > sys.getswitchinterval():
             # The long instruction may have begun after the peek, unless the thread is still at it.
             now = wl_position_of(frames[-1])
             return calls_in(frames) if now.instruction == self.positions[0].instruction else []
@@ -242,8 +244,8 @@ cdef void keep_watch() noexcept nogil:
         elif not is_any_awake:
             is_parked = True
             wl_condition_wait(&changed, &mutex)
-        if not pauses:
-            wl_condition_wait_for(&changed, &mutex, PERIOD)
+        if not pauses:  # The clock's last digits vary the wait, or peeks keep time with a loop.
+            wl_condition_wait_for(&changed, &mutex, PERIOD * (0.5 + wl_monotonic() * 1e5 % 1))
     has_thread = is_parked = False
     unjoined, native_id = wl_thread_self(), PyThread_get_thread_native_id()
     wl_condition_broadcast(&changed)
