@@ -34,7 +34,7 @@ static inline double wl_cpu_seconds(int clock) {
 #define wl_thread_is_listed(native_id) (syscall(SYS_tgkill, getpid(), native_id, 0) == 0)
 
 #else
-#define wl_read_safely(to, from, size) false
+static inline bool wl_read_safely(void *to, void *from, size_t size) { return false; }
 #define wl_this_threads_cpu_clock() 0
 #define wl_cpu_seconds(clock) 0
 #define wl_process_cpu_seconds() 0

@@ -6,7 +6,6 @@ has not been delivered.
 
 import contextlib
 import socket
-import sys
 import time
 import weakref
 from asyncio import AbstractEventLoop, TimerHandle
@@ -16,12 +15,9 @@ from wakeloop.core.basics import poll_fn
 from wakeloop.net.async_fd import AsyncFd
 from wakeloop.runtime.runtime import executor_is_running
 from wakeloop.runtime.sleep import sleep
+from wakeloop.system.sockets import is_delivering
 from wakeloop.tasks.select import select
 from wakeloop.tasks.spawn import spawn
-
-if sys.platform == "linux":
-    import fcntl
-    import termios
 
 SECONDS_TO_LINGER = 30
 SECONDS_AFTER_A_TICKET = 1  # A server sends its tickets together.
@@ -46,13 +42,6 @@ class HalfClosed:
         self.delivery_deadline = time.monotonic() + SECONDS_TO_DELIVER
         sock.setblocking(False)
 
-    def is_delivering(self) -> bool:
-        """Whether a reset would drop bytes. Linux counts the end of the stream as one."""
-        if sys.platform == "linux" and self.sock.family != socket.AF_UNIX:
-            count = fcntl.ioctl(self.sock, termios.TIOCOUTQ, bytes(4))
-            return int.from_bytes(count, sys.byteorder) > 1
-        return False
-
     def has_ended(self) -> bool:
         """Drop some input, and say whether the connection is over."""
         try:
@@ -66,7 +55,7 @@ class HalfClosed:
         """First block until the peer has ended, or has all our bytes and has sent its tickets."""
         with self.sock:
             self.sock.settimeout(SECONDS_BETWEEN_LOOKS)
-            while time.monotonic() < self.delivery_deadline and self.is_delivering():
+            while time.monotonic() < self.delivery_deadline and is_delivering(self.sock):
                 if self.has_ended():
                     return
             while (seconds := self.deadline - time.monotonic()) > 0:

@@ -1,8 +1,12 @@
-"""Making sockets, and accepting them."""
+"""Making sockets, accepting them, and asking what they have yet to deliver."""
 
 import errno
 import socket
 import sys
+
+if sys.platform == "linux":
+    import fcntl
+    import termios
 
 if sys.platform == "win32":
     # What a second `connect` gives while the first is under way.
@@ -32,6 +36,14 @@ else:
         return socket.socket(socket.AF_UNIX)
 
     new_socket_pair = socket.socketpair
+
+
+def is_delivering(half_closed: socket.socket) -> bool:
+    """Whether a reset would drop bytes. Only Linux says, and it counts the stream's end as one."""
+    if sys.platform == "linux" and half_closed.family != socket.AF_UNIX:
+        count = fcntl.ioctl(half_closed, termios.TIOCOUTQ, bytes(4))
+        return int.from_bytes(count, sys.byteorder) > 1
+    return False
 
 
 def _codes(names: str) -> set[int]:
