@@ -87,13 +87,13 @@ def test_the_end_of_a_run_waits_a_while_for_undelivered_bytes(monkeypatch, peer_
         await clients[0].write_all(b"ping")
         return await clients[0].read_exact(len(REPLY))
 
-    def look(connection, real=linger.HalfClosed.is_delivering):
+    def look(connection, real=linger.is_delivering):
         if (is_delivering := real(connection)) and peer_reads and not replies:
             replies.append(pool.submit(wl.run, ping_and_read()))
         return is_delivering
 
     clients, replies = [], []
-    monkeypatch.setattr(linger.HalfClosed, "is_delivering", look)
+    monkeypatch.setattr(linger, "is_delivering", look)
     monkeypatch.setattr(linger, "SECONDS_TO_DELIVER", 10_000 if peer_reads else 0.05)
     with ThreadPoolExecutor() as pool:
         wl.run(main())
