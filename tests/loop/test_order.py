@@ -66,7 +66,7 @@ class Program:
 
     def do_create_eager_task(self):
         if sys.version_info >= (3, 12):
-            kind = wl.Task if isinstance(self.loop, wl.event_loop.EventLoop) else asyncio.Task
+            kind = wl.Task if isinstance(self.loop, wl.EventLoop) else asyncio.Task
             self.tasks.append(kind(self.body(self.fuel), loop=self.loop, eager_start=True))
 
     def do_create_future(self):

@@ -257,7 +257,7 @@ def test_nothing_hangs_or_is_lost(ending, workers, seeds):
     assert cleanups > seeds / 4
 
 
-def play_until_a_signal(seed, kind):
+def play_until_a_signal(seed, kind, debug):
     """Returns whether the handler ran. It does so as some Python function begins, as it can."""
     nest = Nest(seed, tick=1)
     root, calls, raised = nest.plan(nest.random.randint(2, 3)), itertools.count(), []
@@ -285,7 +285,7 @@ def play_until_a_signal(seed, kind):
 
     ends, left = [], None
     try:
-        wl.run(main(), clock="virtual")
+        wl.run(main(), clock="virtual", debug=debug)
     except kind as request:
         left = request
     assert (ends, nest.alive, [left]) == (["main"], set(), raised or [None]), f"seed {seed}"
@@ -294,6 +294,7 @@ def play_until_a_signal(seed, kind):
 
 @pytest.mark.filterwarnings("ignore:.* was never awaited")
 @pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt])
-def test_an_exit_at_any_moment_ends_the_run_with_every_finally_run(kind):
-    assert sum(play_until_a_signal(seed, kind) for seed in range(1000)) > 300
+@pytest.mark.parametrize("debug", [False, True])
+def test_an_exit_at_any_moment_ends_the_run_with_every_finally_run(kind, debug):
+    assert sum(play_until_a_signal(seed, kind, debug) for seed in range(1000)) > 300
     gc.collect()

@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.method cimport PyMethod_Check
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyObject_GenericSetAttr
 
 from wakeloop.core.future cimport BuiltinFuture
 from wakeloop.core.poll cimport RawPending
@@ -75,11 +75,13 @@ cdef class LoopCore(CurrentThread):
     cdef int run_in_debug_mode(self, wl_entry* entry) except -1:
         culprit = <object>entry.owner
         cdef double start = wl_monotonic()
-        self._current_handle = culprit if isinstance(culprit, Handle) else None
+        # `EventLoop.__setattr__` is Python, so a signal could raise in it and lose the entry.
+        handle = culprit if isinstance(culprit, Handle) else None
+        PyObject_GenericSetAttr(self, "_current_handle", handle)
         try:
             entry.kind.run(entry, <void*>self)
         finally:
-            self._current_handle = None
+            PyObject_GenericSetAttr(self, "_current_handle", None)
         cdef double seconds = wl_monotonic() - start
         if seconds >= self.slow_callback_duration:
             stepped = getattr(getattr(culprit, "_callback", None), "__self__", None)
