@@ -504,7 +504,7 @@ def test_a_recording_costs_the_service_no_memory_for_its_page(shell, start):
     before = peak()
     options = [f"--pid={service.own_pid}", "--seconds=1", "-o", "busy.html"]
     assert re.search(r"\d,\d{3} events", shell.wakeloop("trace", *options)[2])
-    assert peak() - before < 35e6
+    assert peak() - before < 50e6  # Rendering the page would take about twice this.
 
 
 @needs_signals

@@ -118,6 +118,7 @@ def test_a_closed_loop_refuses_work(loop):
 
 
 def test_a_dropped_loop_warns_and_is_freed(loop):
+    gc.collect()  # After a collection midway, the loop's sockets could be finalized before it.
     dropped = type(loop)()
     dropped.call_later(100, dropped.stop)
     reference = weakref.ref(dropped)

@@ -36,17 +36,19 @@ cdef frozenset WRAPPERS = frozenset(
 )
 
 
-cdef class HeldStill:
-    """A block in which no other thread runs. A finalizer could let one, so nothing is collected."""
+cdef bint hold_still() noexcept:
+    """Stop the other threads, and the collector, whose finalizers could let one run.
 
-    def __enter__(self):
-        stop_other_threads()
-        self.was_collecting = PyGC_Disable()
+    Returns what `let_go` needs. Python must not reach either, since an unpaired call would crash.
+    """
+    stop_other_threads()
+    return PyGC_Disable()
 
-    def __exit__(self, *exception):
-        if self.was_collecting:
-            PyGC_Enable()
-        start_other_threads()
+
+cdef void let_go(bint was_collecting) noexcept:
+    if was_collecting:
+        PyGC_Enable()
+    start_other_threads()
 
 
 cdef list chain_of(link):
@@ -117,15 +119,21 @@ cdef int keep_first(PyObject* referent, PyObject** found) noexcept:
 
 def stacks_of(list subjects):
     """The stack of each coroutine, or of each thread whose innermost frame is given."""
-    with HeldStill():
+    cdef bint was_collecting = hold_still()
+    try:
         return [
             tuple(calls_in(frames_to(each, 0)) if type(each) is FrameType else calls_of(each))
             for each in subjects
         ]
+    finally:
+        let_go(was_collecting)
 
 
 def places_of(coroutine):
     """Each frame of the chain with its line, even if another thread is running the coroutine."""
-    with HeldStill():
+    cdef bint was_collecting = hold_still()
+    try:
         frames = [frame_of(link) for link in chain_of(coroutine)]
         return [(frame, line_of(frame)) for frame in frames if frame is not None]
+    finally:
+        let_go(was_collecting)

@@ -15,7 +15,7 @@ from libc.stdint cimport uintptr_t
 from wakeloop.core.thread_state cimport report_unraisable
 from wakeloop.ffi.capi cimport FREE_THREADED, steal
 from wakeloop.ffi.csrc cimport wl_monotonic
-from wakeloop.ffi.frames cimport HeldStill, calls_in, frames_to
+from wakeloop.ffi.frames cimport calls_in, frames_to, hold_still, let_go
 from wakeloop.observe.probe cimport nearest_place, spell
 from wakeloop.runtime.meter cimport Meter, hooks, seconds_collecting
 from wakeloop.runtime.runtime cimport Runtime, current_runtime
@@ -123,12 +123,15 @@ cdef class ExecutorThread:
     def step_so_far(self):
         """When the running step began, the collector's share, its task and its stack. Or None."""
         cdef void* ours
-        with HeldStill():
+        cdef bint was_collecting = hold_still()
+        try:
             if not self.state or not self.meter.is_awake:
                 return None
             began, collecting = self.meter.now, seconds_collecting() - self.meter.collecting
             ours, stack = self.runtime.thread.task, tuple(calls_in(self.frames()))
             task = <object>ours if ours else None
+        finally:
+            let_go(was_collecting)
         if task is None and not self.runtime.on_worker:
             task = asyncio.current_task(self.runtime.get_loop())
             if task is not None and not getattr(task.get_coro(), "cr_running", False):
@@ -254,11 +257,14 @@ cdef void keep_watch() noexcept nogil:
 
 cdef void look() noexcept with gil:
     cdef ExecutorThread thread
+    cdef bint was_collecting = hold_still()
     try:
-        with HeldStill():
+        try:
             for thread in running:
                 if thread.peeked_step:
                     thread.count_peek(thread.meter.now, thread.frames())
+        finally:
+            let_go(was_collecting)
         if watchers:
             on_look()
     except BaseException as error:
