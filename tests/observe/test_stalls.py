@@ -10,7 +10,7 @@ import timeit
 
 import pytest
 from lacks import needs_fork, needs_thread_count
-from peeks import needs_peeks
+from peeks import HAS_GIL, needs_peeks
 from support import run_script, settle
 
 import wakeloop as wl
@@ -167,6 +167,7 @@ def stall_of(block):
     return max(stalls, key=lambda stall: stall.seconds)
 
 
+@pytest.mark.skipif(not HAS_GIL, reason="only a wait for the GIL carries a look into the next call")
 @pytest.mark.parametrize("call_seconds", [0.010, 0.012, 0.014, 0.016])
 def test_python_between_longer_c_calls_is_not_blamed_for_them(call_seconds):
     def alternate():
