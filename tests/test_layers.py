@@ -78,7 +78,7 @@ def read_imports():
 def test_the_scan_finds_both_imports_and_cimports():
     graph = read_imports()
     assert {"core.awaiter", "loop.private"} <= graph["loop.task"]
-    assert "net" in graph["__init__"]
+    assert "attach.doorbell" in graph["__init__"]
 
 
 def test_a_file_imports_only_what_is_listed_before_it():

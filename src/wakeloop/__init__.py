@@ -1,11 +1,8 @@
 """Rust's async model for Python: a Future is polled, and a Waker has it polled again."""
 
-import asyncio
 import importlib
-import sys
 from typing import TYPE_CHECKING
 
-from wakeloop import net
 from wakeloop.attach import doorbell
 from wakeloop.core.basics import pending, poll_fn, ready, yield_now
 from wakeloop.core.coroutine import CoroutineState, into_future
@@ -16,11 +13,13 @@ from wakeloop.core.python_vtable import RawWaker, RawWakerVTable
 from wakeloop.core.waker import AtomicWaker, Context, Waker
 from wakeloop.executor import Executor, run
 from wakeloop.loop.event_loop import EventLoop, new_event_loop, new_loop_hooks
+from wakeloop.loop.policy import HAS_POLICIES, install
 from wakeloop.loop.task import Task, current_task
-from wakeloop.observe.stalls import Stall, on_hang, on_stall
+from wakeloop.observe.stalls import Stall
 from wakeloop.runtime.sleep import now, sleep, sleep_until
 from wakeloop.tasks.spawn import spawn, spawn_local
 
+__version__ = "0.3.0"
 __all__ = [
     "PENDING",
     "AtomicWaker",
@@ -88,19 +87,21 @@ __all__ = [
     "watch",
     "yield_now",
 ]
-if hasattr(asyncio, "set_event_loop_policy"):  # Python 3.16 has no policies.
+if HAS_POLICIES:
+    from wakeloop.loop.policy import EventLoopPolicy as EventLoopPolicy
+
     __all__ += ["EventLoopPolicy"]
 
 doorbell.listen()
 # Again with each loop, since a server may reset the signals of a worker that it has forked.
 new_loop_hooks.append(doorbell.listen)
 
-# The names that a plain asyncio program does not need, by module. Each is loaded at its first use.
+# The names that a plain asyncio program does not need, by module.
 _LAZY_NAMES = {
-    "loop.policy": "EventLoopPolicy install",
     "native": "get_include",
     "observe.dump": "dump",
     "observe.metrics": "Metrics metrics",
+    "observe.stalls": "on_hang on_stall",
     "service.processes": "run_process",
     "service.signals": "signals",
     "sync.broadcast": "BroadcastReceiver Lagged WatchReceiver broadcast",
@@ -119,12 +120,11 @@ _LAZY_NAMES = {
 }
 
 if TYPE_CHECKING:
-    from wakeloop import trace
-    from wakeloop.loop.policy import EventLoopPolicy as EventLoopPolicy
-    from wakeloop.loop.policy import install
+    from wakeloop import net, trace
     from wakeloop.native import get_include
     from wakeloop.observe.dump import dump
     from wakeloop.observe.metrics import Metrics, metrics
+    from wakeloop.observe.stalls import on_hang, on_stall
     from wakeloop.service.processes import run_process
     from wakeloop.service.signals import signals
     from wakeloop.sync.broadcast import BroadcastReceiver, Lagged, WatchReceiver, broadcast
@@ -147,32 +147,21 @@ if TYPE_CHECKING:
     from wakeloop.tasks.task_group import TaskGroup
     from wakeloop.tasks.timeout import TimeoutScope, timeout
     from wakeloop.tasks.unordered import Unordered
-
-    __version__: str
 else:
 
-    def _load(name):
-        if name == "__version__":
-            return importlib.import_module("importlib.metadata").version("wakeloop")
-        if name not in _MODULE_OF:
-            return importlib.import_module(f"wakeloop.{name}")
-        return getattr(importlib.import_module(f"wakeloop.{_MODULE_OF[name]}"), name)
-
-    class _LazyName:
-        """A module's `__getattr__` would do, but then CPython looks every name up the slow way."""
-
-        def __init__(self, name):
-            self.name = name
-
-        def __get__(self, module, _):
-            return self if module is None else globals().setdefault(self.name, _load(self.name))
+    def __getattr__(name):
+        """Loads every lazy name at once. A later load could find no descriptor free."""
+        if name not in __all__:
+            raise AttributeError(f"module 'wakeloop' has no attribute {name!r}")
+        for package in ("net", "trace"):
+            importlib.import_module(f"wakeloop.{package}")
+        for path, names in _LAZY_NAMES.items():
+            module = importlib.import_module(f"wakeloop.{path}")
+            for each in names.split():
+                globals().setdefault(each, getattr(module, each))
+        # While a module has this function, CPython looks all of its names up the slow way.
+        globals().pop("__getattr__", None)
+        return globals()[name]
 
     def __dir__():
         return sorted({*globals(), *__all__})
-
-    _MODULE_OF = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
-    sys.modules[__name__].__class__ = type(
-        "module",
-        (type(sys),),
-        {name: _LazyName(name) for name in [*_MODULE_OF, "native", "trace", "__version__"]},
-    )

@@ -8,6 +8,8 @@ import zipapp
 import pytest
 from lacks import needs_signals, needs_symlinks
 
+import wakeloop
+
 WHO_AM_I = """
     import atexit, pickle, sys, __main__
 
@@ -168,8 +170,7 @@ def test_help_and_version(shell):
     assert status == 0
     assert {"run", "trace", "compare", "--version"} <= set(output.split())
     assert "--output FILE" in shell.wakeloop("trace", "--help")[1]
-    shell.write("wakeloop-1.2.3.dist-info/METADATA", "Name: wakeloop\nVersion: 1.2.3\n")
-    assert shell.wakeloop("--version") == (0, "wakeloop 1.2.3\n", "")
+    assert shell.wakeloop("--version") == (0, f"wakeloop {wakeloop.__version__}\n", "")
 
 
 @needs_signals

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import wakeloop
 from wakeloop.attach.protocol import LONGEST_RECORDING
@@ -24,12 +24,6 @@ DEFAULT_SECONDS = 5
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)}\n")
-
-
-class ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
-        print("wakeloop", wakeloop.__version__)
-        parser.exit()
 
 
 def seconds(text: str) -> float:
@@ -50,7 +44,7 @@ def make_parser() -> Parser:
         description="Run, trace or time an unchanged asyncio program, or look into one.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"wakeloop {wakeloop.__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
 
     def add_command(name: str, summary: str, more: str) -> Parser:
