@@ -174,3 +174,15 @@ def test_async_with_calls_the_methods_of_a_subclass(base, run):
     calls = []
     run(main())
     assert calls == [True, "inside", None]
+
+
+def test_a_subclass_that_skips_init_is_still_a_lock():
+    class Named(wl.Lock):
+        def __init__(self, name):
+            self.name = name
+
+    lock = Named("database")
+    assert (lock.try_acquire(), lock.try_acquire()) == (True, False)
+    lock.release()
+    with pytest.raises(RuntimeError, match="not acquired"):
+        lock.release()

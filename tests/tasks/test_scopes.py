@@ -6,6 +6,7 @@ import gc
 import inspect
 import threading
 import time
+import unittest.mock
 import weakref
 
 import pytest
@@ -477,3 +478,50 @@ def test_a_request_outlasts_the_error_of_a_block_that_another_task_entered(owner
         return task.cancelled()
 
     assert run(main())
+
+
+def test_a_failure_is_raised_once_however_many_tasks_awaited_its_child(run):
+    async def raises():
+        await settle()
+        raise error
+
+    async def watch(task):
+        await task
+
+    async def main():
+        with pytest.raises(ExceptionGroup) as failure:
+            async with wl.TaskGroup() as group:
+                child = group.spawn(raises())
+                group.spawn(watch(child))
+                await child
+        assert failure.value.exceptions == (error,)
+        with pytest.raises(LookupError):  # A report of it too would fail the test.
+            await wl.join(child := wl.spawn(raises()), watch(child))
+
+    error = LookupError()
+    run(main())
+
+
+def test_unittest_waits_for_a_group_that_a_test_has_entered(monkeypatch):
+    async def raises():
+        raise LookupError("from the child")
+
+    class Case(unittest.IsolatedAsyncioTestCase):
+        async def runTest(self):
+            group = await self.enterAsyncContext(wl.TaskGroup())
+            group.spawn(raises())
+
+    monkeypatch.setattr(asyncio.events, "new_event_loop", wl.new_event_loop)
+    ((_, traceback),) = Case().run().errors
+    assert "from the child" in traceback
+
+
+@pytest.mark.parametrize("owner", [wl.TaskGroup, wl.Unordered])
+def test_a_mock_of_an_owner_can_be_entered(owner):
+    async def main():
+        async with stand_in:
+            pass
+
+    stand_in = unittest.mock.create_autospec(owner, instance=True)
+    wl.run(main())
+    stand_in.__aexit__.assert_awaited_once()

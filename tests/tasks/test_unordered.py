@@ -439,3 +439,17 @@ def test_it_can_be_closed_and_waited_for_by_hand():
     assert closing.poll(NOBODY) is wl.PENDING
     gate.open()
     assert closing.poll(NOBODY) == wl.Ready(None)
+
+
+def test_a_supply_that_raises_a_cancellation_loses_no_result(run):
+    def supply():
+        yield wl.ready("first")
+        raise asyncio.CancelledError
+
+    async def main():
+        unordered = wl.Unordered(supply(), limit=1)
+        assert await anext(unordered) == "first"
+        with pytest.raises(asyncio.CancelledError):
+            await anext(unordered)
+
+    run(main())

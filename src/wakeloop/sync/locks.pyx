@@ -54,6 +54,9 @@ cdef class Permits(Waitable):
 
     cdef bint is_lock
 
+    def __cinit__(self):  # Not in `__init__`, which a subclass may never call.
+        self.is_lock, self.queue.free = isinstance(self, lock_type), 1
+
     def locked(self):
         """Whether `acquire` would have to wait."""
         return not self.queue.free
@@ -156,7 +159,7 @@ class Lock(Permits):
     """One holder at a time. It is not re-entrant, and any task or thread may release it."""
 
     def __init__(self):
-        (<Permits?>self).is_lock, (<Permits>self).queue.free = True, 1
+        """It takes no arguments."""
 
     def __repr__(self):
         return f"<Lock {'locked' if self.locked() else 'unlocked'}>"

@@ -149,7 +149,7 @@ cdef class Combinator(MustAwait):
         """Keep the first error, in preference to a cancellation. Report the others."""
         if self.failure is None or (is_cancellation(self.failure) and not is_cancellation(failure)):
             self.failure = failure
-        elif not is_cancellation(failure):
+        elif not is_cancellation(failure) and failure.error is not self.failure.error:
             report_failure(self, failure)
         return 0
 

@@ -24,6 +24,7 @@ cdef class Interval:
     cdef list returned  # A heap of the ticks that were put back.
     cdef bint skips
     cdef bint has_just_ticked
+    cdef object __weakref__
 
     def __aiter__(self):
         return self

@@ -18,8 +18,8 @@ cdef Runtime runtime_for_spawn(awaitable, str caller):
 def spawn(awaitable, name=None):
     """Start a task that runs `awaitable`, on a worker if the executor has any.
 
-    The executor owns the task: it runs on if its handle is dropped, and a failure that nobody
-    awaited is reported.
+    The task has no owner. It runs on if its handle is dropped, and a failure that nobody awaited is
+    reported.
     """
     cdef Runtime runtime = runtime_for_spawn(awaitable, "spawn()")
     return start_on(Task.__new__(Task), runtime.spawn_runtime(), awaitable, name, None, "spawn")

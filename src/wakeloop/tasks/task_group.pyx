@@ -3,7 +3,6 @@
 cimport cython
 
 from wakeloop.core.asyncio_bridge cimport is_cancelled_error
-from wakeloop.core.await_iterator cimport finished
 from wakeloop.ffi.capi cimport PyCoro_CheckExact, raise_error
 from wakeloop.loop.task cimport Task, current_task
 from wakeloop.runtime.cancel cimport CancelScope, new_scope
@@ -48,7 +47,10 @@ cdef class Group(Children):
         finally:
             self.cancel_once()
 
-    def __aenter__(self):
+    # unittest and mock go by `iscoroutinefunction`, which needs a coroutine and `binding`.
+
+    @cython.binding(True)
+    async def __aenter__(self):
         parent = current_task()
         cdef CancelScope scope = None if parent is None else new_scope(parent, False)
         cdef bint is_ending
@@ -60,9 +62,10 @@ cdef class Group(Children):
         self.set_parent(parent)
         if is_ending:
             scope.cancel()
-        return finished(self)
+        return self
 
-    def __aexit__(self, kind, error, traceback, /):
+    @cython.binding(True)
+    async def __aexit__(self, kind, error, traceback, /):
         with cython.critical_section(self):
             scope = self.scope
         if scope is None:
@@ -70,12 +73,12 @@ cdef class Group(Children):
         cdef bint is_own_request = scope.exit(error)
         if is_cancelled_error(error) and not is_own_request:
             self.cancel_all(error.args[0] if error.args else None)
-            return self.leave_block(error, error)
+            return await self.leave_block(error, error)
         if error is not None:
             if not isinstance(error, (CancelledError, GeneratorExit)):
                 Children.child_ended(self, error, None)
             self.cancel_once()
-        return self.leave_block(error, None)
+        return await self.leave_block(error, None)
 
     def __repr__(self):
         state = ", cancelled" if self.is_cancelled else ""
@@ -119,6 +122,8 @@ cdef class Group(Children):
 
 cdef object one_error(list errors):
     """An exit comes out bare, or the interpreter would not know it. The rest are reported."""
+    # A child's error comes again from each task that awaited that child.
+    errors = list({id(error): error for error in errors}.values())
     exits = [error for error in errors if isinstance(error, (KeyboardInterrupt, SystemExit))]
     if not exits:
         group = BaseExceptionGroup("unhandled errors in a TaskGroup", errors)

@@ -8,7 +8,6 @@ cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from wakeloop.core.asyncio_bridge cimport is_cancelled_error
-from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.coroutine cimport check_awaitables
 from wakeloop.core.future cimport Future, MustAwait
 from wakeloop.core.poll cimport RawPending
@@ -44,7 +43,7 @@ from collections.abc import Iterable
 from types import GenericAlias
 
 from wakeloop.core.asyncio_bridge import isfuture, running_loop
-from wakeloop.core.errors import check_at_least_one, discard
+from wakeloop.core.errors import CancelledError, check_at_least_one, discard
 
 
 @cython.final
@@ -156,7 +155,7 @@ cdef class Results(Children):
             awaitable = next(supply, self)
             if awaitable is not self and not PyCoro_CheckExact(awaitable):
                 check_awaitables((awaitable,), "Unordered")
-        except Exception as error:  # It takes the place of a result, and so takes up room.
+        except (Exception, CancelledError) as error:  # It stands for a result, and takes up room.
             self.count_started(1)
             self.child_ended(error, None)
             return True
@@ -320,13 +319,12 @@ cdef class Results(Children):
         """Remove the oldest error from among the unread results, and return it, or None."""
         cdef list results = self.take_results()
         found = None
-        for index, (outcome, _) in enumerate(results):
-            if type(outcome) is Failure and not is_cancellation(outcome):
+        for outcome, _ in results:
+            if found is None and type(outcome) is Failure and not is_cancellation(outcome):
                 found = (<Failure>outcome).error
-                del results[index]
-                break
-        for result in reversed(results):
-            self.return_result(result)
+        for outcome, source in reversed(results):
+            if type(outcome) is not Failure or (<Failure>outcome).error is not found:
+                self.return_result((outcome, source))
         return found
 
     cdef int abandon(self) except -1:
@@ -409,7 +407,7 @@ cdef class UnorderedBase:
         results._fill()
 
     def __len__(self):
-        """How many results are still to come."""
+        """How many results are still to come, less those of an iterator that is yet unread."""
         cdef Results results = self.open_results()
         return results.started + len(results.unstarted)
 
@@ -431,14 +429,16 @@ cdef class UnorderedBase:
         results.cancel_once()
         await results.leave_block(None, None)
 
-    def __aenter__(self):
+    @cython.binding(True)  # As for `TaskGroup`.
+    async def __aenter__(self):
         task = current_task()
         if task is not None:
             self.open_results().open_block(new_scope(task, False))
         self.has_left_block = False
-        return finished(self)
+        return self
 
-    def __aexit__(self, kind, error, traceback, /):
+    @cython.binding(True)
+    async def __aexit__(self, kind, error, traceback, /):
         cdef Results results = self.open_results()
         results.is_leaving = self.has_left_block = True
         if results.block is not None:
@@ -448,7 +448,7 @@ cdef class UnorderedBase:
             results.cancel_once()
         else:
             results.cancel_all(error.args[0] if error.args else None)
-        return results.leave_block(error, cancellation)
+        return await results.leave_block(error, cancellation)
 
     def __del__(self):
         # The coroutines of one that was never used are left for Python to warn of.
