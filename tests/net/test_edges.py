@@ -72,7 +72,26 @@ def test_a_close_delivers_the_reply_though_input_is_left_in_the_streams_buffer(r
     run(main())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked what is undelivered")
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it asks what is undelivered")
+
+
+@only_on_linux
+@pytest.mark.parametrize("layers", [0, 1])
+def test_a_close_delivers_the_reply_though_a_read_came_after_it(run, layers):
+    async def main():
+        client, server = await slow_pair(layers)
+        with client:
+            await client.write_all(b"PING\nPING\n")
+            await server.write_all(REPLY)
+            await server.read_until(b"\n")
+            server.close()
+            await client.write_all(b"PING\n")
+            assert await read_to_end(client) == (REPLY, True)
+
+    run(main())
+
+
+@only_on_linux
 @pytest.mark.parametrize("peer_reads", [True, False])
 def test_the_end_of_a_run_waits_a_while_for_undelivered_bytes(monkeypatch, peer_reads):
     async def main():

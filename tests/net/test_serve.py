@@ -40,6 +40,19 @@ def take_errors(reports):
     return errors
 
 
+def test_the_tls_that_a_handler_starts_itself_is_flushed_and_closed_too(run):
+    async def upgrade(stream):
+        await (await stream.start_tls(SERVER)).write_buffered(LARGE)
+
+    async def main():
+        async with serving(upgrade) as (address, _):
+            stream = await TcpStream.connect(*address)
+            with await stream.start_tls(CLIENT, "localhost") as secure:
+                assert await read_to_end(secure) == (LARGE, True)
+
+    run(main())
+
+
 @pytest.mark.parametrize("tls", [None, SERVER], ids=["plain", "tls"])
 def test_what_a_handler_wrote_is_flushed_and_its_stream_is_closed(run, tls):
     async def main():

@@ -51,12 +51,13 @@ cdef class Layer(Socket):
     cdef Buffer unsent  # What has been taken, and not passed on.
     cdef bint has_taken_bytes  # A write has reported success before the kernel had its bytes.
     cdef bint has_written
-    # Only the bottom layer's are used, of these five.
+    # Only the bottom layer's are used, of these six.
     cdef object failure  # Why `unsent` could not be sent.
     cdef bint has_dropped_unsent  # For that failure.
     cdef bint wrote_last  # No read has given bytes since the last write.
     cdef bint left_input  # A layer was closed with input unread.
     cdef object peer_mark  # It is on each error that the peer has caused, and on its copies.
+    cdef public object _outermost  # Once `serve` has set this, each `start_tls` replaces it.
     cdef Waiter drainer
     cdef void* drains_in  # The runtime that is about to call `_drain`.
     cdef unsigned forks

@@ -97,7 +97,7 @@ class Server:
             self.one_has_ended.clear()
 
     async def handle(self, accepted: Stream) -> None:
-        stream = accepted
+        stream = accepted._outermost = accepted
         try:
             if self.tls is not None:
                 try:
@@ -106,6 +106,7 @@ class Server:
                     return
             with stream:
                 await self.handler(stream)
+                stream = accepted._outermost  # The handler may have started TLS itself.
                 if stream._owes_bytes():  # This wait has no bound, so the limit must cover it.
                     await stream.flush()
                 self.make_room(accepted)
@@ -114,6 +115,7 @@ class Server:
             if not is_peers_doing(error, stream):
                 report(f"serve()'s handler {self.handler!r} failed", error)
         finally:
+            del accepted._outermost
             self.streams.discard(accepted)
             self.make_room(accepted)
 

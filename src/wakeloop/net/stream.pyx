@@ -38,6 +38,7 @@ from copy import copy
 from wakeloop.core.basics import ready
 from wakeloop.net.linger import linger
 from wakeloop.net.read_checks import check_line, check_size, line_too_long
+from wakeloop.system.sockets import is_delivering
 
 cdef enum:
     MOST_UNSENT = 65536
@@ -254,13 +255,14 @@ cdef class Stream(Layer):
 
     cdef int close_beneath(self) except -1:
         """Unread input would reset the connection, which drops what has not been delivered."""
-        cdef bint is_receiving = False
+        cdef bint must_linger = False
         try:
             if self.has_written and self.forks == fork_count():
+                # If a read came last and all is delivered, the input is a reply that is not wanted.
                 is_receiving = self.discard_input() or self.left_input
+                must_linger = is_receiving and (self.wrote_last or is_delivering(self.sock))
         finally:
-            # After a read, the rest of the input is a reply that is no longer wanted.
-            if (is_receiving and self.wrote_last) or self.seconds_for_tickets is not None:
+            if must_linger or self.seconds_for_tickets is not None:
                 self.deregister()
                 linger(self.sock, self.seconds_for_tickets or 0)
             else:

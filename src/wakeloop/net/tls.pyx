@@ -312,6 +312,8 @@ cdef class Handshake(Operation):
             self.secure = self.wrap()
         if self.secure.call_with_input(self.secure.ssl_object.do_handshake, ()) < 0:
             return RawPending
+        if bottom_of(self.stream)._outermost is not None:
+            bottom_of(self.stream)._outermost = self.secure
         return self.secure
 
     cdef int do_close(self) except -1:

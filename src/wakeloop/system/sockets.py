@@ -38,10 +38,10 @@ else:
     new_socket_pair = socket.socketpair
 
 
-def is_delivering(half_closed: socket.socket) -> bool:
+def is_delivering(sock: socket.socket) -> bool:
     """Whether a reset would drop bytes. Only Linux says, and it counts the stream's end as one."""
-    if sys.platform == "linux" and half_closed.family != socket.AF_UNIX:
-        count = fcntl.ioctl(half_closed, termios.TIOCOUTQ, bytes(4))
+    if sys.platform == "linux" and sock.family != socket.AF_UNIX:
+        count = fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4))
         return int.from_bytes(count, sys.byteorder) > 1
     return False
 
