@@ -167,6 +167,16 @@ def stall_of(block):
     return max(stalls, key=lambda stall: stall.seconds)
 
 
+def test_no_line_is_named_if_none_took_over_half_of_the_step():
+    def spread():
+        time.sleep(0.1)
+        time.sleep(0.1)
+        time.sleep(0.1)
+
+    stall = stall_of(spread)
+    assert stall.seconds >= 0.3 and stall.place == ""
+
+
 @pytest.mark.skipif(not HAS_GIL, reason="only a wait for the GIL carries a look into the next call")
 @pytest.mark.parametrize("call_seconds", [0.010, 0.012, 0.014, 0.016])
 def test_python_between_longer_c_calls_is_not_blamed_for_them(call_seconds):

@@ -60,12 +60,11 @@ class Step(NamedTuple):
 
 
 def blame(thread: ExecutorThread, began: float, stall: Stall) -> Step:
-    """Name the line that took longest, unless it took less than the time that no line explains."""
+    """Name the line that was seen to take over half of the step, if there is one."""
     gil_seconds, lines = thread.findings(began)
     stall = stall._replace(gil_seconds=gil_seconds, gc_seconds=min(stall.gc_seconds, stall.seconds))
-    unexplained = stall.seconds - sum(seconds for seconds, _, _ in lines.values())
     place = max(lines, key=lambda place: lines[place][0], default="")
-    if not place or lines[place][0] <= unexplained:
+    if not place or lines[place][0] <= stall.seconds / 2:
         return Step(thread, began, stall, began + stall.seconds / 2)
     _, stack, seen = lines[place]
     calls = tuple(f"{spell(call)} in {call[0].co_qualname}" for call in stack)
