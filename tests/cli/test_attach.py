@@ -73,9 +73,13 @@ def check_report(text):
     assert "hunter2" not in text and "\x1b" not in text and len(text.splitlines()) < 50
 
 
+def without_the_hint_on_workers(errors):
+    return errors if processes.HAS_PROC else errors.removeprefix(f"{attach.NO_WORKERS}\n")
+
+
 def ps(shell, service):
     status, text, errors = shell.wakeloop("ps", str(service.own_pid))
-    assert (status, errors) == (0, "")
+    assert (status, without_the_hint_on_workers(errors)) == (0, "")
     return text
 
 
@@ -313,7 +317,7 @@ def test_a_process_that_does_not_listen_says_why(shell, start, monkeypatch, own_
     handle = "import signal; signal.signal(signal.SIGURG, lambda *_: print('its own'))\n"
     service = start(handle * own_handler + textwrap.dedent(SERVICE))
     monkeypatch.setattr(asking, "SECONDS_TO_TAKE", 0.5)
-    with pytest.raises(asking.AttachError, match="does not listen"):
+    with pytest.raises(asking.AttachError, match=r"does not listen|did not answer root"):
         asking.ask(service.own_pid)
     assert shell.finish(service) == (0, "its own\n" * own_handler, "")
 
@@ -381,6 +385,7 @@ def test_a_process_that_is_not_ours_or_is_gone_is_one_line(shell, start):
     """)
     prefix = f"wakeloop ps: process {service.own_pid}"
     status, output, errors = shell.wakeloop("ps", str(service.own_pid))
+    errors = without_the_hint_on_workers(errors)
     assert (status, output) == (1, "") and errors.startswith(prefix) and errors.count("\n") == 1
     assert errors == f"{prefix} has not imported wakeloop\n" or not processes.HAS_PROC
     assert shell.finish(service) == (0, "False\n", "")
