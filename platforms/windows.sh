@@ -58,6 +58,9 @@ set_up_python() {
     "$host_python" -m compileall -q -j0 "$1/Lib"
     # Debian's mingw links msvcrt, and CPython uses the UCRT.
     "$mingw" -dumpspecs | sed 's/-lmsvcrt/-lucrt/g' >"$1/ucrt.specs"
+    # The README's commands use a venv, whose python.exe is a launcher with a process id of its own.
+    install -D "$1/Lib/venv/scripts/nt/venvlauncher.exe" "$1/venv/Scripts/python.exe"
+    printf 'home = Z:%s\ninclude-system-site-packages = true\n' "${1//\//\\}" >"$1/venv/pyvenv.cfg"
 }
 
 # No compiler runs under Wine, so the tests of the C interface get their extension from here.
@@ -89,7 +92,7 @@ start_python() {
         relays+=($!)
     fi
     if [ -f /dev/stderr ]; then exec 2> >(cat >&2) && relays+=($!); fi
-    "$WINELOADER" "$python/python.exe" "$@" || status=$?
+    "$WINELOADER" "$python/venv/Scripts/python.exe" "$@" || status=$?
     "$WINESERVER" --kill || true  # Wine's other processes hold the pipes open.
     exec >&- 2>&-
     [ ${#relays[@]} = 0 ] || wait "${relays[@]}"
