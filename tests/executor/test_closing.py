@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import socket
 import sys
 import threading
 
@@ -324,6 +325,33 @@ def test_a_task_that_always_restarts_is_given_up_in_time(reports):
     ends = []
     wl.run(main(), clock="virtual")
     assert 2 < ends[-1] < 15
+    gc.collect()
+    reports.clear()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_late_task_that_waits_on_in_sock_recv_is_given_up(reports):
+    async def goodbye():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.get_running_loop().sock_recv(near, 1)
+        steps.append("waits again")
+        await asyncio.get_running_loop().sock_recv(near, 1)
+
+    async def service():
+        try:
+            await for_ever()
+        finally:
+            asyncio.get_running_loop().create_task(goodbye())
+
+    async def main():
+        wl.spawn(service())
+        await settle()
+
+    steps, (near, far) = [], socket.socketpair()
+    with near, far:
+        near.setblocking(False)
+        wl.run(main(), clock="virtual")
+    assert steps == ["waits again"]
     gc.collect()
     reports.clear()
 

@@ -72,6 +72,21 @@ def test_a_renamed_nest_asyncio_is_refused_and_the_loop_runs_on():
     assert output == "True\nran again\n"
 
 
+def test_nest_asyncio_that_was_applied_to_the_default_loop_does_not_reach_ours():
+    pytest.importorskip("nest_asyncio")
+    output = run_script("""
+        import asyncio, warnings, nest_asyncio
+
+        with warnings.catch_warnings(action="ignore"):
+            nest_asyncio.apply(loop := asyncio.new_event_loop())
+        import wakeloop
+
+        print(wakeloop.run(asyncio.sleep(0.001, "ran")))
+        loop.close()
+    """)
+    assert output == "ran\n"
+
+
 def test_a_method_that_runs_the_loop_can_be_wrapped_and_put_back():
     class Loop(wl.EventLoop):
         pass

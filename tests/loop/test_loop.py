@@ -220,7 +220,27 @@ async def test_a_cancelled_connect_leaves_no_writer_behind(loop):
         assert loop.remove_writer(sock) is False
 
 
-async def test_a_cancelled_sock_recv_leaves_the_bytes_and_the_descriptor_free(our_loop):
+@beside_the_selector_loop
+async def test_a_connect_on_one_machine_lets_other_callbacks_run(loop):
+    with socket.create_server((HOST, 0)) as listener, socket.socket() as sock:
+        sock.setblocking(False)
+        loop.call_soon((other := asyncio.Event()).set)
+        await loop.sock_connect(sock, listener.getsockname())
+        assert other.is_set()
+
+
+@beside_the_selector_loop
+async def test_debug_mode_refuses_a_blocking_socket(loop):
+    loop.set_debug(True)
+    with socket.socket() as sock:
+        for call in loop.sock_recv(sock, 1), loop.sock_connect(sock, (HOST, 1)):
+            with pytest.raises(ValueError, match="non-blocking"):
+                await call
+
+
+@pytest.mark.parametrize("debug", [False, True])
+async def test_a_cancelled_sock_recv_leaves_the_bytes_and_the_descriptor_free(our_loop, debug):
+    our_loop.set_debug(debug)
     for _ in range(3):  # The later pairs take the numbers of the first, which epoll may still have.
         near, far = socket.socketpair()
         with near, far:

@@ -127,5 +127,20 @@ def test_a_loop_on_another_thread_is_told_why_it_cannot_have_signals():
     async def main():
         await wl.spawn_blocking(wl.run, enter(SIGTERM))
 
-    with pytest.raises(RuntimeError, match="on the main thread"):
+    with pytest.raises((RuntimeError, ValueError), match="main thread"):
         wl.run(main())
+
+
+@needs_signals
+def test_a_block_keeps_its_signal_when_a_library_removes_a_handler_for_it():
+    async def main():
+        loop, before = asyncio.get_running_loop(), await handlers()
+        async with wl.signals(SIGTERM) as received:
+            loop.add_signal_handler(SIGTERM, pytest.fail)
+            assert loop.remove_signal_handler(SIGTERM)
+            assert signal.getsignal(SIGTERM) != signal.SIG_DFL
+            signal.raise_signal(SIGTERM)
+            assert await received.recv() is SIGTERM
+        assert await handlers() == before
+
+    wl.run(main())

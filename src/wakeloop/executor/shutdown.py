@@ -20,6 +20,7 @@ from wakeloop.executor.worker_threads import Workers
 from wakeloop.loop.all_tasks import awaiters_of, stock_tasks_of
 from wakeloop.loop.asyncgens import closes_a_generator, comes_of_a_cleanup
 from wakeloop.loop.event_loop import EventLoop
+from wakeloop.loop.loop_core import Readable
 from wakeloop.loop.task import Task
 from wakeloop.tasks.spawn import awaited_by
 
@@ -171,9 +172,10 @@ class Shutdown:
     def may_give_up(self, task: AnyTask) -> bool:
         """`asyncio.run` waits for no task that starts during its close, so one may never end.
 
-        One that waits on a future of ours was not written for `asyncio.run`.
+        One that waits on a future of ours, but for `sock_recv`'s, was not written for it.
         """
-        is_ours = has_owner(task) or isinstance(awaited_by(task), Future)
+        awaited = awaited_by(task)
+        is_ours = has_owner(task) or (isinstance(awaited, Future) and type(awaited) is not Readable)
         return task not in self.at_start and not is_ours
 
     def run_step(self, work: Coroutine[Any, Any, None]) -> None:

@@ -45,7 +45,7 @@ class RefusesNesting(type):
     def __setattr__(cls, name: str, value: object) -> None:
         # Their first patch takes the turns itself. A method that only wraps ours is let through.
         takes_turns = hasattr(value, "__code__") and "_run_once" in value.__code__.co_names
-        if takes_turns and value is not AsyncioLoop.run_forever:
+        if takes_turns and value is not asyncio.BaseEventLoop.run_forever:
             raise ValueError(
                 "nest_asyncio cannot patch a wakeloop loop, which is not re-entrant: await the "
                 "inner call, run it on another thread, or use asyncio's own loop"
@@ -127,7 +127,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
 
     def _tick(self) -> bool:
         """Poll one ready task as the running loop, and say whether there was one."""
-        AsyncioLoop._check_running(self)
+        self._check_running()
         self._ticking = True
         try:
             self.run_forever()

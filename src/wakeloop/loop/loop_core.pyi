@@ -2,11 +2,12 @@ from asyncio import BaseEventLoop, Handle, SubprocessTransport
 from collections.abc import Awaitable, Callable
 from contextvars import Context
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, TypeVar, final
 from weakref import WeakSet
 
 from typing_extensions import disjoint_base
 
+from wakeloop.core.future import Future
 from wakeloop.loop.task import Task
 
 _T = TypeVar("_T")
@@ -14,6 +15,9 @@ _T = TypeVar("_T")
 every_loop: WeakSet[LoopCore]
 
 def descriptor_of(file: object) -> int: ...
+
+@final
+class Readable(Future[None]): ...
 
 @disjoint_base
 class LoopCore:
@@ -49,7 +53,7 @@ class LoopCore:
         *args: object,
         context: Context | None = None,
     ) -> Handle: ...
-    def _readable(self, file: object) -> Awaitable[None]: ...
+    def _readable(self, fd: int) -> Readable: ...
     def _follow_fork(self) -> bool: ...
     def _remove_writer(self, fd: int) -> bool: ...
     def _remove_reader(self, fd: int) -> bool: ...

@@ -231,9 +231,9 @@ cdef class LoopCore(CurrentThread):
     def _remove_writer(self, fd):
         return self.remove_handler(fd, WRITE)
 
-    def _readable(self, file):
+    def _readable(self, int fd):
         cdef Readable future = Readable.__new__(Readable)
-        future.file, future.registration = file, self.reactor.register(descriptor_of(file))
+        future.registration = self.reactor.register(fd)
         return future
 
     cdef Handle add_handler(self, file, Direction direction, callback, tuple args, context):
@@ -265,9 +265,8 @@ cdef class LoopCore(CurrentThread):
 
 @cython.final
 cdef class Readable(BuiltinFuture):
-    """One wait for a file to be readable. Its task runs in the turn that finds it so."""
+    """One wait for a socket to be readable. Its task runs in the turn that finds it so."""
 
-    cdef object file
     cdef Registration registration
     cdef Waiter waiter
 
@@ -276,7 +275,7 @@ cdef class Readable(BuiltinFuture):
             self.do_close()
             return None
         self.waiter = Waiter.__new__(Waiter)
-        self.waiter.wait(self.registration, READ, waker, self.file)
+        self.waiter.wait(self.registration, READ, waker)
         return RawPending
 
     cdef int do_close(self) except -1:

@@ -103,9 +103,10 @@ AsyncioTlsProtocol = find_class(
     """
     _app_protocol _app_protocol_is_buffer _app_reading_paused _app_transport _app_writing_paused
     _call_eof_received _control_app_writing _control_ssl_reading _do_read _do_read__buffered
-    _do_write _eof_received _fatal_error _incoming _loop _outgoing _outgoing_high_water
-    _process_outgoing _resume_reading _ssl_buffer_view _ssl_reading_paused _ssl_writing_paused
-    _sslobj _start_shutdown _state _transport _write_appdata _write_backlog max_size SSLAgainErrors
+    _do_write _eof_received _fatal_error _get_write_buffer_size _incoming _loop _outgoing
+    _outgoing_high_water _process_outgoing _resume_reading _ssl_buffer_view _ssl_reading_paused
+    _ssl_writing_paused _sslobj _start_shutdown _state _transport _write_appdata _write_backlog
+    max_size SSLAgainErrors
     """,
 )
 AsyncioTlsTransport = find_class("asyncio.sslproto:_SSLProtocolTransport", "_ssl_protocol")
@@ -115,6 +116,8 @@ AsyncioDatagramTransport = find_class(
 )
 find_class("asyncio.base_events:Server", "_attach _detach")
 find_class("asyncio:Handle", "_run")
+find_class("asyncio:StreamReader", "_buffer")
+find_class("asyncio:StreamReaderProtocol", "_stream_reader")
 find_class("asyncio:Task", "_callbacks _fut_waiter _must_cancel")
 TLS_ESTABLISHED = find("asyncio.sslproto:SSLProtocolState.WRAPPED")
 TransportSocket = find("asyncio.trsock:TransportSocket")

@@ -44,6 +44,12 @@ class SignalLoop(asyncio.SelectorEventLoop):
         signal.siginterrupt(sig, False)
         self._direct_signals_here()
 
+    def remove_signal_handler(self, sig: int) -> bool:
+        if sig not in self._signal_log.catchers or self.is_closed():
+            return super().remove_signal_handler(sig)
+        self.add_signal_handler(sig, lambda: None)  # A `signals` block still needs it caught.
+        return True
+
     def _catch(self, number: int, callback: Callable[[], None]) -> Callable[[], object]:
         """Call back from the signal's Python handler. Returns a function that undoes this."""
         handler, handle = signal.getsignal(number), self._signal_handlers.get(number)

@@ -206,7 +206,10 @@ cdef class Waiter:
     cdef int wait(
         self, Registration registration, Direction direction, const wl_waker* waker, file=None
     ) except -1:
-        """Wake `waker` once, when the descriptor is found ready or is closed."""
+        """Wake `waker` once, when the descriptor is found ready or its owner closes it.
+
+        One with no owner can be given as `file`, and is then audited in case it is closed.
+        """
         self.cancel()
         file_reference = None
         if file is not None and type(file).__weakrefoffset__:
@@ -222,7 +225,7 @@ cdef class Waiter:
                 self.node.since = registration.times_ready[<int>direction]
                 link_before(&registration.waiting[<int>direction], &self.node)
                 registration.sync(True)
-                if not registration.owner:
+                if file is not None and not registration.owner:
                     registration.identity = identity_of(registration.fd, file)
                     registration.file_reference = file_reference
                     if not registration.reactor.borrowed:

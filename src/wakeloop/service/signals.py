@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import AsyncIterator
 from signal import valid_signals
 from typing import Any, TypeVar
@@ -41,8 +40,6 @@ async def signals(*numbers: Number) -> AsyncIterator[Receiver[Number]]:
     joined = []
 
     def join() -> None:
-        if threading.current_thread() is not threading.main_thread():
-            raise RuntimeError("signals() needs an executor whose loop runs on the main thread")
         for key in keys:
             if key in audiences:
                 audiences[key].senders.append(sender)

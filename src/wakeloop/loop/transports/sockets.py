@@ -133,6 +133,10 @@ class SocketLoop(LoopCore, SystemLoop):
         transport = super()._make_write_pipe_transport(*args, **options)  # type: ignore[misc]
         return pin_context(transport, options.get("context"))
 
+    def _check_nonblocking(self, sock: socket.socket) -> None:
+        if self.get_debug() and sock.gettimeout() != 0:
+            raise ValueError("the socket must be non-blocking")
+
     async def sock_recv(self, sock: socket.socket, n: int) -> bytes:
         return await self._receive(sock, sock.recv, n, AsyncioLoop.sock_recv)
 
@@ -143,8 +147,9 @@ class SocketLoop(LoopCore, SystemLoop):
         self, sock: socket.socket, receive: Callable[[Any], T], argument: object, asyncios: Any
     ) -> T:
         """asyncio receives in a callback, and needs another turn to give its task the bytes."""
-        if type(sock) is not socket.socket or self.get_debug():
+        if type(sock) is not socket.socket:
             return cast(T, await asyncios(self, sock, argument))
+        self._check_nonblocking(sock)
         while True:
             try:
                 return receive(argument)
@@ -152,19 +157,20 @@ class SocketLoop(LoopCore, SystemLoop):
                 pass
             self._ensure_fd_no_transport(fd := sock.fileno())
             self._remove_reader(fd)  # On asyncio, the receive takes that callback's place.
-            await self._readable(sock)
+            await self._readable(fd)
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
         # `create_connection` has resolved the address, and asyncio's would do so all over again.
-        if self.get_debug() or not needs_no_lookup(sock, address):
+        if not needs_no_lookup(sock, address):
             return await super().sock_connect(sock, address)
+        self._check_nonblocking(sock)
         try:
             return sock.connect(address)
         except (BlockingIOError, InterruptedError):
             fd = sock.fileno()
         self._ensure_fd_no_transport(fd)
         if has_peer(fd):  # On one machine, the handshake is over by the time `connect` returns.
-            return None
+            return await asyncio.sleep(0)
         connected: asyncio.Future[None] = self.create_future()
         writer = self._add_writer(fd, set_done, connected)
         try:
