@@ -70,7 +70,7 @@ AsyncioLoop = find_class(
     """,
 )
 if hasattr(asyncio, "unix_events"):
-    find_class("asyncio:SelectorEventLoop", "_signal_handlers")
+    find_class("asyncio:SelectorEventLoop", "_check_signal _signal_handlers")
 # What it sets on itself. A name that is missing here, or that has gone, costs only speed.
 ASYNCIO_LOOP_ATTRIBUTES = """
     _asyncgens _asyncgens_shutdown_called _clock_resolution _closed

@@ -5,6 +5,7 @@ Python writes each signal's number to the loop's self-pipe, and the loop reads t
 
 import asyncio
 import contextlib
+import functools
 import signal
 from collections.abc import Callable
 from typing import Any, TypeVarTuple
@@ -15,6 +16,11 @@ Args = TypeVarTuple("Args")
 
 # The self-pipe holds a few hundred numbers, and drops the rest. At this many it may have been full.
 SIGNALS_IN_A_FLOOD = 64
+
+
+@functools.cache  # Making this set takes five times as long as all the rest of adding a handler.
+def valid_signals() -> frozenset[int]:
+    return frozenset(signal.valid_signals())
 
 
 class SignalLog:
@@ -43,6 +49,10 @@ class SignalLoop(asyncio.SelectorEventLoop):
         signal.signal(sig, self._signal_log)
         signal.siginterrupt(sig, False)
         self._direct_signals_here()
+
+    def _check_signal(self, sig: int) -> None:
+        if not isinstance(sig, int) or sig not in valid_signals():
+            AsyncioLoop._check_signal(self, sig)
 
     def remove_signal_handler(self, sig: int) -> bool:
         if sig not in self._signal_log.catchers or self.is_closed():

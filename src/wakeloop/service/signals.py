@@ -3,9 +3,9 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator
-from signal import valid_signals
 from typing import Any, TypeVar
 
+from wakeloop.loop.signals import valid_signals
 from wakeloop.runtime.runtime import require_executor
 from wakeloop.service.on_loop import call_on_the_loop
 from wakeloop.sync.channel import ChannelClosed, Receiver, Sender, channel
