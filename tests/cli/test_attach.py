@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 from lacks import needs, needs_a_way_to_ring, needs_debugger, needs_fork, needs_signals
-from peeks import HAS_GIL
 
 from wakeloop.attach.protocol import PATHS
 from wakeloop.cli import asking, attach
@@ -457,7 +456,6 @@ def test_ps_is_quiet_when_its_reader_has_gone(shell, start):
 
 
 @needs_proc
-@pytest.mark.skipif(not HAS_GIL, reason="needs the GIL")
 def test_a_runaway_regex_is_named_and_leaves_no_pile_of_threads(shell, start):
     service = start("""
         import os, re, wakeloop as wl

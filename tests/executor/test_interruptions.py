@@ -156,3 +156,21 @@ def test_ctrl_c_in_a_child_does_not_come_again_to_cut_the_close_short():
     with pytest.raises(KeyboardInterrupt):
         wl.run(main())
     assert sleeper.cleaned_up
+
+
+def test_collecting_a_closed_executor_runs_no_code_that_could_lose_a_ctrl_c():
+    output = run_script("""
+        import gc, sys, wakeloop as wl
+
+        gc.collect()
+        gc.disable()
+        with wl.Executor() as executor:
+            executor.block_on(wl.yield_now())
+        executor.ring, calls = executor, []
+        del executor
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+        found = gc.collect()
+        sys.setprofile(None)
+        print(found > 0, [code.co_qualname for code in calls])
+    """)
+    assert output == "True []\n"

@@ -5,6 +5,8 @@ program's. So for a request it only starts a thread. The handler itself runs no 
 call that keeps the GIL, such as a runaway regex, that would let the thread begin and then starve.
 """
 
+from wakeloop.ffi.frames cimport hold_still, let_go
+
 import os
 import queue
 import selectors
@@ -93,6 +95,7 @@ def ring():
 
 def _answer_requests():
     global is_starting
+    let_go(hold_still())  # With no GIL, a runaway regex starves the thread here instead.
     is_starting = False
     answer_requests(_answer)
 

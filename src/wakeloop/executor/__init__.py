@@ -17,7 +17,7 @@ from wakeloop.core.errors import (
     wait_for,
 )
 from wakeloop.executor.shutdown import Shutdown
-from wakeloop.executor.worker_threads import MOST_WORKERS, Workers
+from wakeloop.executor.worker_threads import MOST_WORKERS, StopOnDrop, Workers
 from wakeloop.loop.event_loop import Clock, EventLoop
 from wakeloop.loop.task import Task
 from wakeloop.runtime.runtime import executor_is_running, require_executor
@@ -49,6 +49,7 @@ class Executor:
         except BaseException:
             loop.close()
             raise
+        self._stop_on_drop = StopOnDrop(self._workers) if self._workers else None
         self._shutdown = Shutdown(loop, self._workers)
 
     def spawn(self, awaitable: Awaitable[T], name: str | None = None) -> Task[T]:
@@ -105,11 +106,6 @@ class Executor:
                 self._release(wait=not isinstance(error, KeyboardInterrupt))
                 raise
             self._release(wait=True)
-
-    def __del__(self) -> None:
-        # Once their threads have let go, the rest is collected like an unclosed asyncio loop.
-        if self._workers:
-            self._workers.pool.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -175,6 +171,7 @@ class Executor:
         try:
             if self._workers:
                 self._workers.close(wait)
+                self._stop_on_drop = None
         finally:
             self._loop.close()
 

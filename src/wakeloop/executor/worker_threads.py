@@ -114,3 +114,16 @@ class Workers:
                     thread.join()
         finally:
             self.pool.close()
+
+
+class StopOnDrop:
+    """Stops the workers of an executor that is dropped unclosed. The rest can then be collected.
+
+    A `__del__` on `Executor` would run for a closed one too, and could lose a signal's exception.
+    """
+
+    def __init__(self, workers: Workers) -> None:
+        self.pool = workers.pool
+
+    def __del__(self) -> None:
+        self.pool.stop()

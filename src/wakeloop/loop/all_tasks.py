@@ -20,7 +20,7 @@ asking = threading.local()
 
 class TaskSet(WeakSet[Any]):
     def __iter__(self) -> Iterator[Any]:
-        loops = [] if getattr(asking, "for_stock_tasks", False) else list(every_loop)
+        loops = [] if getattr(asking, "for_stock_tasks", False) else every_loop()
         return itertools.chain(super().__iter__(), *[loop._listed_tasks() for loop in loops])
 
     def add(self, task: Any) -> None:

@@ -86,12 +86,9 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
             getattr(type(self), name) is not method for name, method in TIMER_METHODS.items()
         )
         AsyncioLoop.__init__(self, NoSelector())
+        self._watcher = None  # We use no child watcher, and its `__del__` could lose a Ctrl-C.
         for hook in new_loop_hooks:
             hook()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_csock"):  # Else an option was refused, or there was no descriptor left.
-            AsyncioLoop.__del__(self)
 
     def _set_options(self, clock: str, seed: int | None, tasks: str) -> None:
         if clock not in ("real", "virtual"):
@@ -201,7 +198,7 @@ TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
 
 
 def _initialized_loops() -> list[EventLoop]:
-    loops = [loop for loop in list(every_loop) if isinstance(loop, EventLoop)]
+    loops = [loop for loop in every_loop() if isinstance(loop, EventLoop)]
     return [loop for loop in loops if hasattr(loop, "_signal_handlers")]
 
 

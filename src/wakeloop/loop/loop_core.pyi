@@ -3,7 +3,6 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from random import Random
 from typing import Any, TypeVar, final
-from weakref import WeakSet
 
 from typing_extensions import disjoint_base
 
@@ -12,8 +11,7 @@ from wakeloop.loop.task import Task
 
 _T = TypeVar("_T")
 
-every_loop: WeakSet[LoopCore]
-
+def every_loop() -> list[LoopCore]: ...
 def descriptor_of(file: object) -> int: ...
 
 @final

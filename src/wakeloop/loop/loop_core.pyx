@@ -33,9 +33,16 @@ import itertools
 import logging
 import weakref
 
-every_loop = weakref.WeakSet()
+# A signal handler's exception is lost if it is raised in a finalizer. So collecting a closed loop
+# runs no bytecode, as it would in a WeakSet's callback.
+cdef set loop_references = set()
 cdef object loop_numbers = itertools.count(1)
 cdef object EAGER_TASK_FACTORY = getattr(asyncio, "eager_task_factory", None)  # From 3.12.
+
+
+def every_loop():
+    """In a new list, from any thread."""
+    return [loop for reference in loop_references.copy() if (loop := reference()) is not None]
 
 
 cdef class LoopCore(CurrentThread):
@@ -45,7 +52,12 @@ cdef class LoopCore(CurrentThread):
         self.files = {}
         self._follows_forks = True
         self._number = next(loop_numbers)
-        every_loop.add(self)
+        loop_references.add(weakref.ref(self, loop_references.discard))
+
+    def __del__(self):
+        # With no `_csock`, an option was refused, or there was no descriptor left.
+        if hasattr(self, "_csock") and not self._closed:
+            asyncio.BaseEventLoop.__del__(self)
 
     # For event_loop.py, which has already made this the running loop.
 

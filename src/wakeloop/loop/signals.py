@@ -5,7 +5,6 @@ Python writes each signal's number to the loop's self-pipe, and the loop reads t
 
 import asyncio
 import contextlib
-import functools
 import signal
 from collections.abc import Callable
 from typing import Any, TypeVarTuple
@@ -16,11 +15,8 @@ Args = TypeVarTuple("Args")
 
 # The self-pipe holds a few hundred numbers, and drops the rest. At this many it may have been full.
 SIGNALS_IN_A_FLOOD = 64
-
-
-@functools.cache  # Making this set takes five times as long as all the rest of adding a handler.
-def valid_signals() -> frozenset[int]:
-    return frozenset(signal.valid_signals())
+# Making this set takes five times as long as all the rest of adding a handler.
+VALID_SIGNALS = frozenset(signal.valid_signals())
 
 
 class SignalLog:
@@ -51,7 +47,7 @@ class SignalLoop(asyncio.SelectorEventLoop):
         self._direct_signals_here()
 
     def _check_signal(self, sig: int) -> None:
-        if not isinstance(sig, int) or sig not in valid_signals():
+        if not isinstance(sig, int) or sig not in VALID_SIGNALS:
             AsyncioLoop._check_signal(self, sig)
 
     def remove_signal_handler(self, sig: int) -> bool:

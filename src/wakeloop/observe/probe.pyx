@@ -165,10 +165,8 @@ cpdef tuple task_and_code_of(stepped):
 
 
 cpdef list open_loops():
-    # Not by iterating the WeakSet, to which another thread may add.
-    loops = [reference() for reference in every_loop.data.copy()]
     # A loop is listed before its __init__ has run, and asyncio's sets `_transports` last.
-    loops = [loop for loop in loops if hasattr(loop, "_transports")]
+    loops = [loop for loop in every_loop() if hasattr(loop, "_transports")]
     loops = [loop for loop in loops if not loop._closed and not loop._is_inherited]
     return sorted(loops, key=attrgetter("_number"))
 

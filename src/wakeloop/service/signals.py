@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
-from wakeloop.loop.signals import valid_signals
+from wakeloop.loop.signals import VALID_SIGNALS
 from wakeloop.runtime.runtime import require_executor
 from wakeloop.service.on_loop import call_on_the_loop
 from wakeloop.sync.channel import ChannelClosed, Receiver, Sender, channel
@@ -33,9 +33,9 @@ audiences: dict[tuple[object, int], Audience] = {}  # By loop. Only the main thr
 @contextlib.asynccontextmanager
 async def signals(*numbers: Number) -> AsyncIterator[Receiver[Number]]:
     """A block in which these signals go to a `Receiver`. Leaving restores their handlers."""
-    if not numbers or not valid_signals().issuperset(numbers):
+    if not numbers or not VALID_SIGNALS.issuperset(numbers):
         raise ValueError(f"signals() needs at least one signal, such as SIGTERM, not {numbers!r}")
-    keys = {(require_executor("signals()"), each) for each in valid_signals() if each in numbers}
+    keys = {(require_executor("signals()"), each) for each in VALID_SIGNALS if each in numbers}
     sender, receiver = channel[Number](None)
     joined = []
 

@@ -57,10 +57,7 @@ def park_until_ready(future: Future[T]) -> T:
 
 def seconds_close_waits_for(thread: threading.Thread) -> float | None:
     """None unless a closing loop waits for this thread of its pool, and none of them can go on."""
-    try:
-        loops: list[Any] = list(every_loop)
-    except RuntimeError:  # Another thread made a loop meanwhile.
-        return None
+    loops: list[Any] = every_loop()
     for loop in loops:
         if not getattr(loop, "_executor_shutdown_called", False):
             continue

@@ -7,10 +7,8 @@ from typing import Any, Self
 from wakeloop.observe.stalls import Step, on_stall, running_step
 from wakeloop.observe.watchdog import executor_threads
 from wakeloop.trace.events import COLLECTOR, GIL, Event, Trace
-from wakeloop.trace.page import as_page
 from wakeloop.trace.replay import LongStep, replay
 from wakeloop.trace.text import as_text, summary
-from wakeloop.trace.trace_event import as_trace_events
 from wakeloop.trace.tracer import Log
 
 DEFAULT_LIMIT = 100_000
@@ -94,6 +92,8 @@ class Recording:
         return f"<Recording of {summary(self._read())}>"
 
     def _repr_html_(self) -> str:
+        from wakeloop.trace.page import as_page
+
         # A frame keeps the page's styles, script and keys apart from the notebook's.
         page = as_page(self._read(), self.title).replace("&", "&amp;").replace('"', "&quot;")
         style = "width: 100%; height: 720px; border: 0"
@@ -112,6 +112,10 @@ class Recording:
 
 
 def save(trace: Trace, path: str | os.PathLike[str], title: str) -> None:
+    # These are slow to import, and every program that uses the toolkit imports this module.
+    from wakeloop.trace.page import as_page
+    from wakeloop.trace.trace_event import as_trace_events
+
     match os.path.splitext(path)[1].lower():
         case ".html" | ".htm":
             content = as_page(trace, title)
