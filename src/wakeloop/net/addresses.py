@@ -77,26 +77,33 @@ async def first_that_works(
     kind: socket.SocketKind,
     use: Callable[[socket.socket, Address], Awaitable[T]],
 ) -> T:
-    """Give `use` a new socket for each of the host's addresses in turn, until one suits it.
+    """Give `use` a new socket for each of the host's addresses in turn, until one suits it."""
+    found = await resolve(host, port, kind)
+    if len(found) == 1:
+        return await attempt(found[0], use)
+    return await race(alternate_families(found), use)
 
-    An attempt that is slow goes on beside the next. Those that lose are closed.
-    """
-    untried = alternate_families(await resolve(host, port, kind))
+
+async def attempt(info: AddressInfo, use: Callable[[socket.socket, Address], Awaitable[T]]) -> T:
+    family, kind, protocol, _, address = info
+    try:
+        sock = socket.socket(family, kind, protocol)
+        try:
+            return await use(sock, address)
+        except BaseException:
+            sock.close()
+            raise
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}: {address[0]} port {address[1]}") from None
+
+
+async def race(
+    untried: list[AddressInfo], use: Callable[[socket.socket, Address], Awaitable[T]]
+) -> T:
+    """An attempt that is slow goes on beside the next. Those that lose are closed."""
     attempts: list[Future[T]] = []
     errors: list[tuple[int | None, str]] = []
     delay: Future[None] | None = None
-
-    async def attempt(family: int, protocol: int, address: Address) -> T:
-        try:
-            sock = socket.socket(family, kind, protocol)
-            try:
-                return await use(sock, address)
-            except BaseException:
-                sock.close()
-                raise
-        except OSError as error:
-            errors.append((error.errno, f"{error.strerror}: {address[0]} port {address[1]}"))
-            raise
 
     def poll(cx: Context) -> Poll[T]:
         nonlocal delay
@@ -106,7 +113,8 @@ async def first_that_works(
                 try:
                     if (outcome := running.poll(cx)) is not PENDING:
                         return outcome
-                except OSError:
+                except OSError as error:
+                    errors.append((error.errno, str(error.strerror)))
                     attempts.remove(running)
                     has_room = True
             if not untried and not attempts:
@@ -118,8 +126,7 @@ async def first_that_works(
                 if delay.poll(cx) is PENDING:
                     return PENDING
             delay = None
-            family, _, protocol, _, address = untried.pop(0)
-            attempts.append(into_future(attempt(family, protocol, address)))
+            attempts.append(into_future(attempt(untried.pop(0), use)))
 
     try:
         return await poll_fn(poll)
