@@ -194,9 +194,9 @@ def features_markdown(cases: suite.Cases) -> str:
     cells: dict[str, list[str]] = {}
     for name, case in cases.items():
         if peer := suite.fastest_peer(case):
-            cell = f"{case['size']:,} | **{suite.ratio(case):.2f}x** ({peer})"
+            cell = f"{suite.ratio(case):.2f}x ({peer})"
             cells.setdefault(name.partition("-")[0], []).append(cell)
-    lines = ["|  | small | ratio | large | ratio |", "| --- |" + " ---: |" * 4]
+    lines = ["|  | small | large |", "| --- | ---: | ---: |"]
     lines += [f"| `{name}` | {' | '.join(each)} |" for name, each in cells.items()]
     means = [f"| {kind} | **{mean:.2f}x** |" for kind, mean in suite.means(cases).items()]
     return "\n".join(["|  | geometric mean |", "| --- | ---: |", *means, "", *lines])

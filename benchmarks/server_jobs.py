@@ -160,7 +160,8 @@ async def key_value_server(trial: Trial, depth: int) -> Figures:
             await server.converse(stream)
 
     if trial.runtime == NATIVE:
-        _serving = asyncio.create_task(server.admit(example["TcpListener"](listener)))
+        net = example["wl"].net
+        _serving = asyncio.create_task(net.serve(net.TcpListener(listener), server.converse))
     else:
         _serving = await asyncio.start_server(serve, sock=listener)
     server.answer(b"SET", COUNTER_KEY, b"0")
