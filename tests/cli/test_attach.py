@@ -467,9 +467,10 @@ def test_a_runaway_regex_is_named_and_leaves_no_pile_of_threads(shell, start):
 
         wl.run(validate())
     """)
+    before = len(os.listdir(threads := f"/proc/{service.own_pid}/task"))
     for _ in range(2):
         assert "line 7, in validate" in ps(shell, service)
-    assert len(os.listdir(f"/proc/{service.own_pid}/task")) <= 2
+    assert len(os.listdir(threads)) <= before + 1
 
 
 @needs_signals
