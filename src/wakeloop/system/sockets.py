@@ -53,9 +53,10 @@ def _codes(names: str) -> set[int]:
 # What accept(2) raises until the process or the system has let go of something.
 OUT_OF_RESOURCES = _codes("EMFILE WSAEMFILE ENFILE ENOBUFS ENOMEM")
 # What it passes on from one connection that failed in the queue.
-_OF_ONE_CONNECTION = _codes(
-    "ECONNABORTED ECONNRESET EPROTO ENETDOWN ENETUNREACH EHOSTDOWN EHOSTUNREACH ENOPROTOOPT ENONET"
-)
+_OF_ONE_CONNECTION = _codes("""
+    ECONNABORTED ECONNRESET ENOTCONN EPROTO ENOPROTOOPT
+    ENETDOWN ENETUNREACH ENONET EHOSTDOWN EHOSTUNREACH
+""")
 
 
 def concerns_one_connection(error: OSError, listener: socket.socket) -> bool:
