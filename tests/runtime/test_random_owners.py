@@ -153,6 +153,8 @@ class Nest:
             wl.current_task().cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await wl.pending()
+            if wl.current_task().cancelling() > 1:  # On a worker, it can catch the close's too.
+                return
             tasks.append(wl.current_task())
             await wl.pending()
 
