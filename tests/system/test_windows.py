@@ -78,8 +78,10 @@ def test_a_loop_closes_while_a_pipe_is_being_read_and_leaves_no_thread():
         import asyncio, sys, threading, wakeloop as wl
 
         async def main():
-            code = "import time; time.sleep(100)"
-            return await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdout=-1)
+            code = "import time; print(flush=True); time.sleep(100)"
+            child = await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdout=-1)
+            await child.stdout.readline()  # A venv's launcher, killed sooner, leaves Python behind.
+            return child
 
         child = wl.run(main())
         print([thread.name.split("-")[1] for thread in threading.enumerate()[1:]])
