@@ -21,6 +21,7 @@ from runtimes import NATIVE
 PUBLIC = {name: getattr(wakeloop, name) for name in wakeloop.__all__} | {
     f"net.{name}": getattr(wakeloop.net, name) for name in wakeloop.net.__all__
 }
+BORROWED_ON_WINDOWS = {"EventLoop.create_pipe_connection", "EventLoop.start_serving_pipe"}
 
 
 def own_methods(kind):
@@ -39,7 +40,7 @@ def own_methods(kind):
 def public_names():
     classes = {name: value for name, value in PUBLIC.items() if inspect.isclass(value)}
     methods = {f"{name}.{each}" for name, kind in classes.items() for each in own_methods(kind)}
-    return set(PUBLIC) | methods
+    return (set(PUBLIC) | methods) - BORROWED_ON_WINDOWS
 
 
 def spelled_out(texts):
