@@ -50,7 +50,11 @@ needs_selectors_reactor = needs(os.name == "posix", "selectors reactor")
 needs_patient_accept = needs(sys.platform != "darwin", "accept that fails and keeps the client")
 needs_full_backlog_to_be_silent = needs(sys.platform == "linux", "backlog of 0 that drops a SYN")
 needs_input_after_a_reset = needs(os.name == "posix", "input that outlasts a reset")
-needs_memory_limit = needs(sys.platform == "linux" and not EMULATOR, "limit on a process's memory")
+# qemu ignores the limit, and AddressSanitizer aborts at it.
+needs_memory_limit = needs(
+    sys.platform == "linux" and not EMULATOR and "ASAN_OPTIONS" not in os.environ,
+    "limit on a process's memory that Python can survive",
+)
 needs_c_compiler = needs(sysconfig.get_config_var("CC"), "C compiler that Python can name")
 
 # The reference on Windows is otherwise the proactor loop, which has no readers and writers.
