@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from lacks import needs, needs_a_way_to_ring, needs_debugger, needs_fork, needs_signals
+from peeks import HAS_GIL
 
 from wakeloop.attach.protocol import PATHS
 from wakeloop.cli import asking, attach
@@ -316,7 +317,9 @@ def test_a_process_that_does_not_listen_says_why(shell, start, monkeypatch, own_
     handle = "import signal; signal.signal(signal.SIGURG, lambda *_: print('its own'))\n"
     service = start(handle * own_handler + textwrap.dedent(SERVICE))
     monkeypatch.setattr(asking, "SECONDS_TO_TAKE", 0.5)
-    with pytest.raises(asking.AttachError, match=r"does not listen|did not answer root"):
+    knows_its_user = processes.HAS_PROC or os.geteuid() != 0
+    reason = "does not listen" if knows_its_user else "did not answer root"
+    with pytest.raises(asking.AttachError, match=reason):
         asking.ask(service.own_pid)
     assert shell.finish(service) == (0, "its own\n" * own_handler, "")
 
@@ -508,7 +511,8 @@ def test_a_recording_costs_the_service_no_memory_for_its_page(shell, start):
     before = peak()
     options = [f"--pid={service.own_pid}", "--seconds=1", "-o", "busy.html"]
     assert re.search(r"\d,\d{3} events", shell.wakeloop("trace", *options)[2])
-    assert peak() - before < 50e6  # Rendering the page would take about twice this.
+    # Rendering the page would take about 100 MB. Objects are larger without the GIL.
+    assert peak() - before < (35e6 if HAS_GIL else 50e6)
 
 
 @needs_signals

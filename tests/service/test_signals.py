@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 from signal import SIGINT, SIGTERM
 
@@ -127,7 +128,7 @@ def test_a_loop_on_another_thread_is_told_why_it_cannot_have_signals():
     async def main():
         await wl.spawn_blocking(wl.run, enter(SIGTERM))
 
-    with pytest.raises((RuntimeError, ValueError), match="main thread"):
+    with pytest.raises(ValueError if os.name == "nt" else RuntimeError, match="main thread"):
         wl.run(main())
 
 
