@@ -121,18 +121,18 @@ def test_a_wake_from_a_thread_names_the_thread():
     assert (str(wake.by), wake.thread) == ("thread opener", "opener")
 
 
-def test_a_thread_that_has_ended_keeps_its_name():
+@pytest.mark.parametrize("style", ["waker", "callback"])
+def test_a_thread_that_begins_and_ends_within_one_step_keeps_its_name(style):
     async def main():
-        gate, thread = Gate(), threading.Thread(target=lambda: go.wait(30) and gate.open())
-        thread.name = "brief"
-        thread.start()
+        gate, loop = Gate(), asyncio.get_running_loop()
+        wake = gate.open if style == "waker" else lambda: loop.call_soon_threadsafe(gate.open)
         task = wl.spawn(gate, "gated")
         await wl.yield_now()
-        go.set()
+        thread = threading.Thread(target=wake, name="brief")
+        thread.start()
         thread.join()
         await task
 
-    go = threading.Event()
     assert wakes_of(traced(main()), "gated") == ["thread brief"]
 
 

@@ -28,6 +28,16 @@ static inline int wl_python_is_ending(void) {
 #endif
 }
 
+/* PyGILState_Check would say yes on every thread, once a subinterpreter has been made. */
+static inline int wl_holds_gil(void) {
+    PyThreadState *own = PyGILState_GetThisThreadState();
+#if PY_VERSION_HEX >= 0x030D0000
+    return own && own == PyThreadState_GetUnchecked();
+#else
+    return own && own == _PyThreadState_UncheckedGet();
+#endif
+}
+
 /* Catch the exception in flight, with no `except` block to add a frame or become its context. */
 static inline PyObject *wl_take_error(void) {
 #if PY_VERSION_HEX >= 0x030C0000

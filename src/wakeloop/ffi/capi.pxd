@@ -40,6 +40,7 @@ cdef extern from "capi.h":
     const bint REUSES_OBJECTS "WL_REUSES_OBJECTS"
 
     bint python_is_ending "wl_python_is_ending" () nogil
+    bint holds_gil "wl_holds_gil" () nogil
     object take_error "wl_take_error" ()
     void restore_error "wl_restore_error" (object error)
     void set_error "wl_set_error" (object error)

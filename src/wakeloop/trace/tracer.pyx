@@ -18,7 +18,7 @@ from wakeloop.core.thread_state cimport (
     report_unraisable,
     this_thread,
 )
-from wakeloop.ffi.capi cimport FREE_THREADED
+from wakeloop.ffi.capi cimport FREE_THREADED, holds_gil
 from wakeloop.ffi.csrc cimport (
     WL_DONE,
     WL_NEEDS_WAKER,
@@ -80,10 +80,9 @@ cdef extern from "rings.h" nogil:
 cdef extern from "sys/compiler.h" nogil:
     """
     static WL_THREAD_LOCAL unsigned long wl_thread_number;
-    static _Atomic int wl_new_thread_seen;
     """
     unsigned long wl_thread_number
-    bint wl_new_thread_seen
+    unsigned long PyThread_get_thread_ident()
     unsigned long PyThread_get_thread_native_id()
 
 
@@ -104,7 +103,6 @@ cdef dict subjects = {}  # By the id of each unfinished task.
 cdef dict site_sets = {}  # So that tasks that are alike share one.
 cdef dict live_threads = threading._active
 cdef dict thread_names = {}
-cdef Py_ssize_t threads_named = 0
 cdef object switch = threading.RLock()
 
 wl_rings_init()
@@ -116,15 +114,18 @@ register_at_fork(
 # Writing.
 
 cdef unsigned long thread_number() noexcept nogil:
-    global wl_thread_number, wl_new_thread_seen
+    global wl_thread_number
     if not wl_thread_number:
         wl_thread_number = PyThread_get_thread_native_id()
-        wl_new_thread_seen = True
     return wl_thread_number
 
 
 cdef uint64_t write(Kind kind, void* address, uint64_t word) noexcept nogil:
     cdef ThreadState* thread = this_thread()
+    # A clone or a drop may come inside a critical section, which a dict's lock could suspend.
+    if kind != CLONE and kind != DROP and holds_gil():
+        with gil:
+            name_this_thread()
     return wl_rings_append(
         wl_record(0, 0, <uintptr_t>address, word, thread_number(), thread.fd, kind, thread.activity)
     )
@@ -137,15 +138,18 @@ cdef int note(Kind kind, void* address, uint64_t word, subject, str what, tuple 
     entry = (write(kind, address, word), subject, what, code, line)
     for log in tuple(open_logs):
         (<Log>log).notes.append(entry)
-    if wl_new_thread_seen or len(live_threads) != threads_named:
-        learn_thread_names()
     return 0
 
 
+cdef void name_this_thread() noexcept:
+    """It may be gone by the end of the recording. `current_thread()` would run bytecode."""
+    if thread_number() not in thread_names:
+        if (thread := live_threads.get(PyThread_get_thread_ident())) is not None:
+            thread_names[thread_number()] = thread._name
+
+
 cdef int learn_thread_names() except -1:
-    """A thread may be gone by the end. The public way to list them would run bytecode."""
-    global wl_new_thread_seen, threads_named
-    wl_new_thread_seen, threads_named = False, len(live_threads)
+    """For the threads that write their records without the GIL, and so cannot name themselves."""
     for thread in live_threads.copy().values():
         thread_names[getattr(thread, "_native_id", None)] = thread._name
     return 0
