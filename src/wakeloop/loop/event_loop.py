@@ -87,6 +87,7 @@ class EventLoop(SocketLoop, ThreadedLoop, SignalLoop, metaclass=RefusesNesting):
         )
         AsyncioLoop.__init__(self, NoSelector())
         self._watcher = None  # We use no child watcher, and its `__del__` could lose a Ctrl-C.
+        self._register()
         for hook in new_loop_hooks:
             hook()
 
@@ -197,18 +198,13 @@ def new_random(seed: int) -> Any:
 TIMER_METHODS = {"time": EventLoop.time, "call_at": EventLoop.call_at}
 
 
-def _initialized_loops() -> list[EventLoop]:
-    loops = [loop for loop in every_loop() if isinstance(loop, EventLoop)]
-    return [loop for loop in loops if hasattr(loop, "_signal_handlers")]
-
-
 def _after_fork() -> None:
-    for loop in _initialized_loops():
+    for loop in every_loop():
         loop._after_fork()
 
 
 def _loops_signals() -> list[int]:
-    return [number for loop in _initialized_loops() for number in list(loop._signal_handlers)]
+    return [number for loop in every_loop() for number in list(loop._signal_handlers)]
 
 
 handled_signals.append(_loops_signals)

@@ -41,7 +41,7 @@ cdef object EAGER_TASK_FACTORY = getattr(asyncio, "eager_task_factory", None)  #
 
 
 def every_loop():
-    """In a new list, from any thread."""
+    """Those whose `__init__` has finished, in a new list, from any thread."""
     return [loop for reference in loop_references.copy() if (loop := reference()) is not None]
 
 
@@ -51,12 +51,15 @@ cdef class LoopCore(CurrentThread):
     def __cinit__(self):
         self.files = {}
         self._follows_forks = True
+
+    def _register(self):
+        """The end of `__init__`. From now on, forks and other threads can find this loop."""
         self._number = next(loop_numbers)
         loop_references.add(weakref.ref(self, loop_references.discard))
 
     def __del__(self):
-        # With no `_csock`, an option was refused, or there was no descriptor left.
-        if hasattr(self, "_csock") and not self._closed:
+        # With no number, an option was refused, or there was no descriptor left.
+        if self._number is not None and not self._closed:
             asyncio.BaseEventLoop.__del__(self)
 
     # For event_loop.py, which has already made this the running loop.

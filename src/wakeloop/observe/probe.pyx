@@ -165,9 +165,7 @@ cpdef tuple task_and_code_of(stepped):
 
 
 cpdef list open_loops():
-    # A loop is listed before its __init__ has run, and asyncio's sets `_transports` last.
-    loops = [loop for loop in every_loop() if hasattr(loop, "_transports")]
-    loops = [loop for loop in loops if not loop._closed and not loop._is_inherited]
+    loops = [loop for loop in every_loop() if not loop._closed and not loop._is_inherited]
     return sorted(loops, key=attrgetter("_number"))
 
 

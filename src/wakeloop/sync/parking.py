@@ -3,7 +3,7 @@
 import queue
 import threading
 from asyncio import CancelledError
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from wakeloop.core.asyncio_bridge import running_loop
 from wakeloop.core.future import Future
@@ -57,9 +57,8 @@ def park_until_ready(future: Future[T]) -> T:
 
 def seconds_close_waits_for(thread: threading.Thread) -> float | None:
     """None unless a closing loop waits for this thread of its pool, and none of them can go on."""
-    loops: list[Any] = every_loop()
-    for loop in loops:
-        if not getattr(loop, "_executor_shutdown_called", False):
+    for loop in every_loop():
+        if not loop._executor_shutdown_called:
             continue
         pool = {*loop._pool_threads, *getattr(loop._default_executor, "_threads", ())}
         if thread in pool:
