@@ -6,11 +6,11 @@ a signal handler or a finalizer never finds a change half made.
 
 cimport cython
 
-from wakeloop.core.future cimport Future, MustAwait
+from wakeloop.core.future cimport Future
 from wakeloop.core.poll cimport RawPending
 from wakeloop.core.waker cimport Context, adopt_waker
 from wakeloop.ffi.csrc cimport wl_waker, wl_waker_clone
-from wakeloop.sync.wait_queue cimport Place, WaitQueue, place_in, wake_all
+from wakeloop.sync.wait_queue cimport Queued, WaitQueue, place_in, wake_all
 
 from heapq import heappop, heappush
 from types import GenericAlias
@@ -206,10 +206,9 @@ cdef class BroadcastReceiver:
 
 
 @cython.final
-cdef class NextMessage(MustAwait):
+cdef class NextMessage(Queued):
     cdef BroadcastReceiver receiver
     cdef Purpose purpose
-    cdef Place place
     cdef long long number
 
     cdef object do_poll_now(self):
@@ -225,12 +224,8 @@ cdef class NextMessage(MustAwait):
             self.place.wait(adopt_waker(wl_waker_clone(waker)))
             outcome = self.do_poll_now()  # A message that came before the wait woke nobody.
         if outcome is not RawPending:
-            self.do_close()
+            self.give_up_place()
         return outcome
-
-    cdef int do_close(self) except -1:
-        place, self.place = self.place, None
-        return 0 if place is None else place.leave()
 
     cdef bint do_put_back(self, message) except -1:
         cdef BroadcastReceiver receiver = self.receiver

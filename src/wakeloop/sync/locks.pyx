@@ -11,15 +11,7 @@ from wakeloop.core.await_iterator cimport finished
 from wakeloop.core.poll cimport RawPending
 from wakeloop.ffi.csrc cimport wl_waker_wake_by_ref
 from wakeloop.ffi.recycle cimport keep_spare, take_spare
-from wakeloop.sync.wait_queue cimport (
-    DISMISSED,
-    OUTSIDE,
-    Place,
-    Queued,
-    WaitQueue,
-    place_in,
-    wake_all,
-)
+from wakeloop.sync.wait_queue cimport DISMISSED, Place, Queued, WaitQueue, place_in, wake_all
 
 
 cdef class Waitable:
@@ -118,7 +110,6 @@ cdef class Acquire(Queued):
             if not self.has_permit and not queue.is_open:
                 if place is None or place.ticket.standing != DISMISSED:
                     return RawPending
-                place.ticket.standing = OUTSIDE
         if place is not None:
             self.give_up_place()
         keep_spare(&spare_acquire, self)

@@ -164,11 +164,12 @@ cdef class Queued(MustAwait):
 
     cdef int give_up_place(self) except -1:
         """Recycle the place of a future whose turn has come."""
-        cdef Place place = self.place
-        if place is not None and place.ticket.standing == OUTSIDE:
+        place, self.place = self.place, None
+        if place is not None:
+            if place.ticket.standing != OUTSIDE:
+                place.leave()
             place.guard = place.queue = None
             keep_spare(&spare_place, place)
-        self.place = None
         return 0
 
     cdef int do_close(self) except -1:
