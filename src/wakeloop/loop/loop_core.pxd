@@ -10,7 +10,7 @@ cdef class LoopCore(CurrentThread):
     cdef public bint _follows_forks
     cdef public bint _makes_asyncio_tasks
     cdef bint is_ticking
-    cdef readonly object _number  # From 1, in the order that they were made.
+    cdef readonly Py_ssize_t _number  # From 1, in the order that they were made. 0 until then.
     cdef dict files  # What was passed to add_reader or add_writer, by (descriptor, direction).
     cdef object __weakref__
 

@@ -59,7 +59,7 @@ cdef class LoopCore(CurrentThread):
 
     def __del__(self):
         # With no number, an option was refused, or there was no descriptor left.
-        if self._number is not None and not self._closed:
+        if self._number and not self._closed:
             asyncio.BaseEventLoop.__del__(self)
 
     # For event_loop.py, which has already made this the running loop.
