@@ -264,21 +264,24 @@ def test_eager_tasks_can_nest_and_end_at_once():
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_long_poll_tells_the_line_that_blocks(workers):
-    def block():
-        places.append(here())
-        while not any(event.busy_at for event in events_of(recording)) and time.sleep(0.05) is None:
-            pass
+def test_a_long_poll_tells_the_line_that_blocks_while_it_runs_and_afterwards(workers):
+    def naps():
+        began = time.monotonic()
+        yield 0.05
+        while places[0] not in [event.busy_at for event in events_of(recording)]:
+            yield 0.05
+        # The line has only just passed half of the poll, and would fall back if that ended now.
+        yield 0.2 + 2 * (time.monotonic() - began)
 
     async def handler():
-        block()
+        for seconds in naps():
+            time.sleep(places.append(here()) or seconds)
 
     places = []
     with wl.trace.record() as recording, wl.Executor(workers) as executor:
         executor.spawn(handler(), "subject")
         executor.run()
-    file, line = places[0].rsplit(":", 1)
-    assert events_of(recording)[1].busy_at == f"{file}:{int(line) + 1}"
+    assert events_of(recording)[1].busy_at == places[0]
 
 
 def test_the_newest_events_are_kept_and_the_rest_counted():
