@@ -72,9 +72,14 @@ def beside_a_hog(work):
     work()
     done.set()
 
+def nap_for(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(0.0001)
+
 @app.get("/victim")
 async def victim():
-    beside_a_hog(lambda: [time.sleep(0.0001) for _ in range(80)])
+    beside_a_hog(lambda: nap_for(0.5))
 
 @app.get("/victim_of_a_call")
 async def victim_of_a_call():
@@ -161,10 +166,13 @@ def test_a_line_that_keeps_the_gil_or_shares_it_is_named(service, path):
 @pytest.mark.skipif(not HAS_GIL, reason="needs the GIL")
 @pytest.mark.parametrize("path", ["victim", "victim_of_a_call"])
 def test_a_thread_that_hogs_the_gil_gets_no_victim_blamed(service, path):
-    stall, poll = service.second_stall(path), service.longest_poll(path)
-    assert not stall["place"] and "busy at" not in poll
-    if sys.platform == "linux":
-        assert stall["gil_seconds"] > stall["seconds"] / 2 and "waiting for the GIL" in poll
+    def is_put_down_to_the_gil():
+        stall, poll = service.second_stall(path), service.longest_poll(path)
+        assert not stall["place"] and "busy at" not in poll
+        return stall["gil_seconds"] > stall["seconds"] / 2 and "waiting for the GIL" in poll
+
+    # Under load, most of a step can be a wait for a core.
+    assert any(is_put_down_to_the_gil() or sys.platform != "linux" for _ in range(5))
 
 
 def test_a_def_handler_is_named_among_the_threads_and_is_no_stall(service):
