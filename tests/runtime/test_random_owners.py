@@ -205,9 +205,12 @@ class Nest:
             group.spawn(give_up_waiting())
 
     async def group_in_a_generator(self, _, child, *__):
+        async def run():  # On workers it can be cancelled before it starts, so it makes the child.
+            await self.catch(child())
+
         async def numbers():
             async with wl.TaskGroup() as group:
-                group.spawn(self.catch(child()))
+                group.spawn(run())
                 yield
 
         await anext(generator := numbers())
