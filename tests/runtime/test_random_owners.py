@@ -68,6 +68,10 @@ class Nest:
         except (Planted, TimeoutError, ExceptionGroup) as error:
             self.see(error)
 
+    async def call_and_catch(self, child):
+        """For a task, which leaves no unawaited child if it is cancelled before it starts."""
+        await self.catch(child())
+
     async def nap(self, seconds):
         await asyncio.sleep(seconds) if self.tick == 1 else await wl.sleep(seconds)
 
@@ -123,10 +127,8 @@ class Nest:
             await child()
 
     async def await_task(self, _, child, *__):
-        async def run():  # As in asyncio, a task's error would take a cancellation's place.
-            await self.catch(child())
-
-        await wl.spawn(run())
+        # As in asyncio, a task's error would take a cancellation's place.
+        await wl.spawn(self.call_and_catch(child))
 
     async def clean_up(self, seconds, child, *_):
         async def work():
@@ -205,12 +207,9 @@ class Nest:
             group.spawn(give_up_waiting())
 
     async def group_in_a_generator(self, _, child, *__):
-        async def run():  # On workers it can be cancelled before it starts, so it makes the child.
-            await self.catch(child())
-
         async def numbers():
             async with wl.TaskGroup() as group:
-                group.spawn(run())
+                group.spawn(self.call_and_catch(child))
                 yield
 
         await anext(generator := numbers())
